@@ -1,0 +1,1 @@
+"""Everything that tools stand on. Each package does one job."""

@@ -1,0 +1,5 @@
+"""What the program calls itself."""
+
+PROGRAM = "alpacon-gateway"
+SERVER_NAME = "alpacon"
+VERSION = "0.1.0"

@@ -1,0 +1,1 @@
+"""The Alpacon API client."""

@@ -1,0 +1,147 @@
+"""`@mcp_tool_handler`: the one place where everything about a tool is said."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, TypeVar, Unpack
+
+from typing_extensions import TypedDict
+
+from utils.handler import params
+from utils.handler.schema import INJECTED, Parameter, object_schema, parameters_of
+from utils.shaping.fit import DEFAULT_LIMIT
+
+Function = Callable[..., Awaitable[Any]]
+F = TypeVar("F", bound=Function)
+
+
+class Effect(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    DESTRUCTIVE = "destructive"
+
+
+READ, WRITE, DESTRUCTIVE = Effect.READ, Effect.WRITE, Effect.DESTRUCTIVE
+
+WHOLE_ROWS = ""
+"""For `rows=`: a list whose row shape is unconfirmed, so no field is dropped."""
+
+
+@dataclass(frozen=True)
+class Confirm:
+    """Ask the person first. The `label` fields of the record at `path` name the target."""
+
+    action: str
+    path: str
+    label: str = "name"
+    retype: bool = False
+
+
+class Traits(TypedDict, total=False):
+    """What a declaration may say. ToolSpec explains each."""
+
+    rows: str
+    uri: str | Sequence[str]
+    mfa: Literal["command", "webftp"]
+    credential: Literal["any", "jwt", "none"]
+    confirm: Confirm
+    waits: bool
+    local_files: bool
+    hides: Sequence[str]
+    reveals: Sequence[str]
+    chart: bool
+    everyday: bool
+    limit: int
+    keywords: str
+    doubt: str
+
+
+@dataclass(frozen=True, eq=False)
+class ToolSpec:
+    function: Function
+    effect: Effect
+    rows: str | None = None
+    """The tool returns a list; these fields, space-separated, make its default row."""
+    uri: str | Sequence[str] = ()
+    """Resource URIs after alpacon://. A query, as in `?state=stale`, fixes arguments."""
+    mfa: str | None = None
+    credential: str = "any"
+    """`jwt` refuses API tokens up front; `none` needs no workspace."""
+    confirm: Confirm | None = None
+    waits: bool = False
+    local_files: bool = False
+    """Useless without this machine's files, so not listed in remote mode."""
+    hides: Sequence[str] = ()
+    reveals: Sequence[str] = ()
+    """Result keys to mask beyond the usual ones, and secret keys to hand over."""
+    chart: bool = False
+    everyday: bool = False
+    """Listed in compact mode."""
+    limit: int = DEFAULT_LIMIT
+    keywords: str = field(default="", repr=False)
+    """An operator's words for it, for find_tools."""
+    doubt: str = ""
+    """What is unconfirmed about its endpoint, for the tool reference."""
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @cached_property
+    def toolset(self) -> str:
+        return self.function.__module__.split(".")[1].replace("_", "-")
+
+    @cached_property
+    def description(self) -> str:
+        return " ".join((self.function.__doc__ or "").split())
+
+    @cached_property
+    def uris(self) -> Sequence[str]:
+        return [self.uri] if isinstance(self.uri, str) else self.uri
+
+    @cached_property
+    def injected(self) -> list[str]:
+        return [name for name in inspect.signature(self.function).parameters if name in INJECTED]
+
+    @cached_property
+    def own_parameters(self) -> dict[str, Parameter]:
+        return parameters_of(self.function)
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """The tool's own parameters, then those that the handler takes care of."""
+        in_workspace = self.credential != "none"
+        added = {
+            "timeout": self.waits and params.Timeout,
+            "fields": self.rows is not None and params.Fields,
+            "skip": self.rows is not None and params.Skip,
+            "max_chars": in_workspace and (self.effect is READ or self.waits) and params.MaxChars,
+            "workspace": in_workspace and params.Workspace,
+            "region": in_workspace and params.Region,
+        }
+        return self.own_parameters | {name: Parameter(kind) for name, kind in added.items() if kind}
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        return object_schema(self.parameters)
+
+
+REGISTRY: dict[str, ToolSpec] = {}
+
+
+def mcp_tool_handler(effect: Effect, **traits: Unpack[Traits]) -> Callable[[F], F]:
+    """Register a tool. Its docstring is its description, and its signature its schema.
+
+    A parameter named `api` receives the client bound to the call's workspace; one named `call`
+    receives the Call, for tools that wait, ask or measure. Neither is published.
+    """
+
+    def register(function: F) -> F:
+        if function.__name__ in REGISTRY:
+            raise ValueError(f"two tools are named {function.__name__}")
+        REGISTRY[function.__name__] = ToolSpec(function, effect, **traits)
+        return function
+
+    return register

@@ -1,0 +1,82 @@
+"""Parameter types that tools share. A string inside `Annotated` is the published description."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le, MaxLen, MinLen
+from pydantic import AfterValidator, BeforeValidator
+from typing_extensions import TypedDict
+
+from utils.config.targets import WORKSPACE_NAME
+from utils.shaping.fit import LARGEST_LIMIT, SMALLEST_LIMIT
+
+MAX_SERVERS = 5000
+UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+ID = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._~-]{1,200}")
+_UNSAFE_IN_PATH = re.compile(r"\.\.[/\\]|[/\\]\.[/\\]|[/\\]\.\.\Z|[\x00<>|*?]")
+
+
+def must(test: Callable[[str], object], problem: str) -> AfterValidator:
+    """A check on a string. `problem` follows the parameter's name in the error."""
+
+    def check(value: str) -> str:
+        if not test(value):
+            raise ValueError(problem)
+        return value
+
+    return AfterValidator(check)
+
+
+Uuid = Annotated[str, must(UUID.fullmatch, "must be a UUID, as the matching list tool gives it")]
+Id = Annotated[str, must(ID.fullmatch, "must be an id, as the matching list tool gives it")]
+ServerId = Annotated[
+    str, must(UUID.fullmatch, "must be a UUID, not a name. Find it with list_servers(name=...)")
+]
+ServerIds = Annotated[list[ServerId], MinLen(1), MaxLen(MAX_SERVERS)]
+Text = Annotated[str, must(str.strip, "must not be blank")]
+RemotePath = Annotated[
+    str,
+    must(lambda path: path.startswith("/"), "must be an absolute path, starting with /"),
+    must(lambda path: len(path) <= 4096, "must be at most 4,096 characters"),
+    must(lambda path: not _UNSAFE_IN_PATH.search(path), "must hold no ../, /./ or any of <>|*?"),
+]
+Timestamp = Annotated[str, "ISO 8601"]
+Limit = Annotated[int, Ge(1), "Rows a page, at most 100"]
+Username = Annotated[str, "OS account; default: your own"]
+WorkSessionId = Annotated[str, "Needed by signed-in (OAuth) users"]
+
+
+class Paging(TypedDict, total=False):
+    page: int
+    page_size: Annotated[int, Ge(1), "Default 15, max 100"]
+
+
+class ServerFilters(Paging, total=False):
+    search: Annotated[str, "Part of a name, owner or group"]
+    is_connected: bool
+    groups: Annotated[str, "Group ids, comma-separated"]
+    tag: Annotated[str, "key:value"]
+
+
+class CursorPaging(TypedDict, total=False):
+    cursor: str
+    page_size: Annotated[int, Ge(1), "Max 100"]
+
+
+class ActingAs(TypedDict, total=False):
+    username: Username
+    work_session_id: WorkSessionId
+
+
+# The handler adds these to a tool's schema and uses them itself.
+Workspace = Annotated[
+    str, must(WORKSPACE_NAME.fullmatch, "must be 1 to 63 letters, digits and inner - or _")
+]
+Region = Annotated[
+    Literal["ap1", "us1"], BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
+]
+Fields = Annotated[list[str], MaxLen(100), 'Row fields, or ["all"]']
+Skip = Annotated[int, Ge(0), "From call_again_with"]
+MaxChars = Annotated[int, Ge(SMALLEST_LIMIT), Le(LARGEST_LIMIT)]
+Timeout = Annotated[int, Ge(0), Le(86_400), "Seconds to wait; default 45"]

@@ -1,0 +1,90 @@
+"""Portable JSON Schema straight from annotations: one plain type each, no unions, no $ref.
+
+Pydantic's generator would take longer than the rest of the start put together.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from annotated_types import Ge, Le, MaxLen, MinLen
+from typing_extensions import is_typeddict
+
+Json = dict[str, Any]
+
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
+INJECTED = ("api", "call")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    annotation: Any
+    required: bool = False
+    default: Any = None
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
+    """A tool's own parameters. `**group: Unpack[SomeTypedDict]` adds each key as an optional one."""
+    found = {}
+    for name, declared in inspect.signature(function).parameters.items():
+        if declared.kind is declared.VAR_KEYWORD:
+            found |= _keys_of(get_args(declared.annotation)[0])
+        elif name not in INJECTED:
+            required = declared.default is declared.empty
+            found[name] = Parameter(
+                declared.annotation, required, None if required else declared.default
+            )
+    return found
+
+
+def _keys_of(group: Any) -> dict[str, Parameter]:
+    return {name: Parameter(annotation) for name, annotation in group.__annotations__.items()}
+
+
+def object_schema(parameters: Mapping[str, Parameter]) -> Json:
+    properties = {
+        name: schema_of(each.annotation) | ({"default": each.default} if each.default else {})
+        for name, each in parameters.items()
+    }
+    required = [name for name, each in parameters.items() if each.required]
+    return {"type": "object", "properties": properties} | (
+        {"required": required} if required else {}
+    )
+
+
+@cache
+def schema_of(annotation: Any) -> Json:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        (only,) = (argument for argument in arguments if argument is not NoneType)
+        return schema_of(only)
+    if origin is Annotated:
+        schema = dict(schema_of(arguments[0]))
+        for mark in arguments[1:]:
+            schema |= _keywords(mark, "Items" if schema["type"] == "array" else "Length")
+        return schema
+    if origin is Literal:
+        return {"type": _TYPES[type(arguments[0])], "enum": list(arguments)}
+    if origin is list:
+        return {"type": "array", "items": schema_of(arguments[0])}
+    if is_typeddict(annotation):
+        return object_schema(_keys_of(annotation))
+    return {"type": _TYPES[origin or annotation]}
+
+
+def _keywords(mark: Any, counted: str) -> Json:
+    match mark:
+        case str():
+            return {"description": mark}
+        case Ge():
+            return {"minimum": mark.ge}
+        case Le():
+            return {"maximum": mark.le}
+        case MinLen():
+            return {f"min{counted}": mark.min_length}
+        case MaxLen():
+            return {f"max{counted}": mark.max_length}
+    return {}

@@ -1,0 +1,67 @@
+"""The one waiter, for commands, transfers and approvals."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from utils.errors import Unreachable, UpstreamError
+from utils.handler.call import Call
+
+T = TypeVar("T")
+
+LAST_POLL_GRACE_S = 8
+
+
+def poll_delay(waited_s: float, frugal: bool) -> float:
+    """Time lost stays a small share of time waited. Service tokens get 1,000 requests an hour."""
+    if frugal:
+        return min(max(0.7 * waited_s, 0.5), 10)
+    return min(max(0.12 * waited_s, 0.05), 1 if waited_s < 30 else 5)
+
+
+async def wait_until(
+    call: Call,
+    probe: Callable[[], Awaitable[T]],
+    settled: Callable[[T], bool],
+    describe: Callable[[T], str],
+    *,
+    known: T | None = None,
+    resumed: bool = False,
+    min_delay_s: float = 0,
+) -> T:
+    """Poll until `settled` or out of time, and return the last state seen.
+
+    With a `known` state, the first poll comes after a pause. Passing errors are ridden out,
+    unless there is no state yet to fall back on. It always polls once, even with no time left.
+    """
+    frugal = call.api.target.is_service_token
+    began = time.monotonic() - (15 if frugal and resumed else 0)
+    state, backoff = known, 0
+    while True:
+        if state is not None:
+            delay = max(poll_delay(time.monotonic() - began, frugal), min_delay_s, backoff)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(delay, call.remaining_s)):
+                    await call.session.runtime.draining.wait()
+        try:
+            state, backoff = await _poll(call, probe, bounded=state is not None), 0
+        except UpstreamError as error:
+            if state is None or not error.transient:
+                raise
+            backoff = error.retry_after
+        else:
+            if settled(state):
+                return state
+        if call.remaining_s <= backoff:
+            return state
+        await call.progress(describe(state))
+
+
+async def _poll(call: Call, probe: Callable[[], Awaitable[T]], bounded: bool) -> T:
+    try:
+        async with asyncio.timeout(call.remaining_s + LAST_POLL_GRACE_S if bounded else None):
+            return await probe()
+    except TimeoutError:
+        raise Unreachable("Alpacon did not answer in time.") from None

@@ -1,0 +1,1 @@
+"""Pure functions that turn API replies into small, safe results."""
