@@ -1,0 +1,1 @@
+"""One module or package per toolset. Importing one registers its tools."""

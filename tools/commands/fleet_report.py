@@ -1,0 +1,131 @@
+"""A fleet run as one small result: hosts grouped by identical outcome, trouble first."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import groupby
+
+from tools.commands.fleet_run import KEPT_OUTPUT_CHARS, FleetRun, Host
+from utils.handler import Json, Result
+from utils.shaping.fit import head_and_tail, size_of
+from utils.shaping.result import Status
+
+NAMED_HOSTS = 20
+NAMED_SUCCESSES = 5
+_ORDER = (
+    *("failed", "error", "pending_approval", "purpose_required", "running"),
+    *("skipped", "not_started", "success"),
+)
+
+
+def ranges(indexes: Sequence[int]) -> str:
+    """[0, 1, 2, 5] as "0-2,5"."""
+    runs = groupby(enumerate(sorted(indexes)), lambda pair: pair[1] - pair[0])
+    spans = ([index for _, index in run] for _, run in runs)
+    return ",".join(f"{s[0]}-{s[-1]}" if len(s) > 1 else str(s[0]) for s in spans)
+
+
+def _status(run: FleetRun, host: Host) -> str:
+    if host.verdict:
+        return host.verdict.status
+    return "skipped" if run.skipped else "not_started"
+
+
+def _who(hosts: Sequence[Host], most_named: int) -> Json:
+    if len(hosts) <= most_named:
+        rows = (
+            {"name": h.name, "server_id": h.server_id, "command_id": h.watch and h.watch.id}
+            for h in hosts
+        )
+        return {"hosts": [{key: value for key, value in row.items() if value} for row in rows]}
+    indexes = [host.index for host in hosts if host.index is not None]
+    if len(indexes) == len(hosts):
+        return {"indexes": ranges(indexes)}
+    if len(hosts) <= 100:
+        return {"names": ", ".join(str(host.name or host.server_id) for host in hosts)}
+    return {"indexes": "Pass the run's server_ids to see which."}
+
+
+def _group(status: str, hosts: Sequence[Host], output_chars: int) -> Json:
+    first = hosts[0]
+    who = _who(hosts, NAMED_SUCCESSES if status == "success" else NAMED_HOSTS)
+    entry = {
+        "status": status,
+        "count": len(hosts),
+        **(asdict(first.verdict) if first.verdict else {}),
+        "output": head_and_tail(first.output, output_chars) or None,
+        "output_note": first.output_note,
+        "sample_command_id": first.watch.id if first.watch and "hosts" not in who else None,
+    }
+    if entry.get("error_code") == "nonzero_exit":
+        del entry["error_code"], entry["next_action"]
+    return {key: value for key, value in entry.items() if value is not None} | who
+
+
+def _folded(groups: Sequence[tuple[str, list[Host]]]) -> list[Json]:
+    """One line per status, without outputs."""
+    by_status: dict[str, list[Host]] = defaultdict(list)
+    for status, hosts in groups:
+        by_status[status] += hosts
+    return [
+        {"status": status, "count": len(hosts), **_who(hosts, 0)}
+        for status, hosts in by_status.items()
+    ]
+
+
+def report(run: FleetRun, run_id: str | None, skip: int = 0, **extra: object) -> Result:
+    grouped: dict[object, list[Host]] = defaultdict(list)
+    for host in run.hosts:
+        grouped[host.verdict, host.fingerprint, host.output_note].append(host)
+    groups = [(_status(run, hosts[0]), hosts) for hosts in grouped.values()]
+    groups.sort(key=lambda group: (_ORDER.index(group[0]), -len(group[1])))
+    groups = groups[skip:]
+
+    # Room is kept for naming every host by status, whatever else has to go.
+    by_status = _folded(groups)
+    room = run.call.budget - size_of(by_status)
+    output_chars = min(max(room // max(len(groups), 1) // 2, 400), KEPT_OUTPUT_CHARS)
+    shown: list[Json] = []
+    for status, hosts in groups:
+        entry = _group(status, hosts, output_chars)
+        if (room := room - size_of(entry) - 1) < 0 and shown:
+            break
+        shown.append(entry)
+
+    counts = Counter(_status(run, host) for host in run.hosts)
+    left_out = len(groups) - len(shown)
+    return Result(
+        {
+            "counts": {status: counts[status] for status in _ORDER if counts[status]},
+            "hosts_by_status": by_status if left_out else None,
+            "groups": shown,
+            "groups_left_out": left_out or None,
+        },
+        status=_overall(counts),
+        total_servers=len(run.hosts),
+        successful_count=counts["success"],
+        failed_count=counts["failed"] + counts["error"],
+        run_id=run_id,
+        next_action=_next_action(run, counts, skip + len(shown) if left_out else 0),
+        **extra,
+    )
+
+
+def _overall(counts: Counter[str]) -> Status:
+    ranked: tuple[Status, ...] = ("failed", "error", "pending_approval", "running")
+    if counts["success"] == counts.total():
+        return "success"
+    return next((status for status in ranked if counts[status]), "error")
+
+
+def _next_action(run: FleetRun, counts: Counter[str], skip: int) -> str | None:
+    steps = []
+    if counts["running"] or counts["pending_approval"]:
+        steps.append("Do not repeat the run: collect_fleet_run(run_id) waits for the rest.")
+    if skip:
+        steps.append(f"collect_fleet_run(run_id, skip={skip}) shows the groups left out.")
+    if counts["skipped"]:
+        steps.append("max_failures was reached, so the skipped hosts were never started.")
+    if counts["not_started"]:
+        steps.append("The not_started hosts will not start by themselves: they take a new run.")
+    return " ".join(steps) or None

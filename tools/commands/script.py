@@ -1,0 +1,67 @@
+"""Running a file whose exact bytes Alpacon has reviewed."""
+
+from typing import Annotated, Unpack
+
+from annotated_types import Ge, Le
+
+from tools.commands.outcome import outcome
+from tools.commands.submit import Deferrable, purpose_note, submit
+from utils.client.api import given
+from utils.errors import InvalidArgument, TransferFailed, Unfinished
+from utils.handler import DESTRUCTIVE, Call, Result, mcp_tool_handler
+from utils.handler.params import RemotePath, ServerId
+from utils.transfers.flows import Source, file_name, read_bytes, upload
+
+MAX_SCRIPT_BYTES = 65_536
+
+
+@mcp_tool_handler(DESTRUCTIVE, mfa="command", waits=True, keywords="run script bash python")
+async def execute_file(
+    call: Call,
+    server_id: ServerId,
+    path: RemotePath,
+    content: Annotated[str, "The script; the host's copy must match it byte for byte"] = "",
+    interpreter: RemotePath = "/bin/bash",
+    args: list[str] | None = None,
+    reuse_days: Annotated[int, Ge(1), Le(366), "How long an approval stands"] | None = None,
+    write_file: Annotated[bool, "Upload content to path first"] = False,
+    overwrite: Annotated[bool, "Let write_file replace a file"] = False,
+    read_from_server: Annotated[bool, "Take content from the host's file"] = False,
+    groupname: str = "alpacon",
+    **options: Unpack[Deferrable],
+) -> Result:
+    """Run a script file (up to 64 KiB) on a server, once, and wait as execute_command does.
+    Reviewers see its content, and one approval can cover later runs of the same bytes.
+    """
+    if read_from_server and (content or write_file):
+        raise InvalidArgument("read_from_server", "cannot be combined with content or write_file")
+    if overwrite and not write_file:
+        raise InvalidArgument("overwrite", "needs write_file=true")
+    acting = {"server": server_id, **call.acting_as(options)}
+    try:
+        if read_from_server:
+            advice = "Run it with execute_command instead."
+            content = _as_text(await read_bytes(call, path, MAX_SCRIPT_BYTES, advice, **acting))
+        if not 0 < len(content.encode()) <= MAX_SCRIPT_BYTES:
+            raise InvalidArgument("content", "must be 1 to 65,536 bytes of UTF-8")
+        if write_file:
+            source = Source.of_bytes(file_name(path), content.encode())
+            group = None if groupname == "alpacon" else groupname
+            body = {"path": path, "allow_overwrite": overwrite, "groupname": group, **acting}
+            await upload(call, source, "overwrite", **body)
+    except Unfinished as late:
+        step = "Once the transfer is done, call execute_file again, without write_file."
+        raise TransferFailed(f"{late.message} The script was not run.", next_action=step) from None
+
+    file = given(
+        path=path, interpreter=interpreter, args=args or [], content=content, reuse_days=reuse_days
+    )
+    submitted = await submit(call, options, server=server_id, groupname=groupname, file=file)
+    return await outcome(call, submitted["id"], **purpose_note(options.get("purpose", "")))
+
+
+def _as_text(script: bytes) -> str:
+    try:
+        return script.decode()
+    except UnicodeDecodeError:
+        raise InvalidArgument("path", "names a file that is not UTF-8 text") from None

@@ -1,0 +1,63 @@
+"""Compact mode: finding the tools that are not listed, and calling them."""
+
+from typing import Annotated, Any
+
+from annotated_types import Ge, Le, MaxLen
+
+from utils.errors import InvalidArgument
+from utils.handler import DESTRUCTIVE, READ, Call, Json, Result, mcp_tool_handler
+from utils.handler.declaration import ToolSpec
+from utils.handler.params import Text
+from utils.handler.run import find_tool, run_tool
+from utils.handler.search import search
+from utils.shaping.envelope import Reply
+
+Name = Annotated[str, "From find_tools"]
+Arguments = Annotated[dict[str, Any], "As in its input_schema"]
+
+
+def _proxy_for(spec: ToolSpec) -> str:
+    return "call_read_tool" if spec.effect is READ else "call_write_tool"
+
+
+@mcp_tool_handler(READ, credential="none", everyday=True)
+async def find_tools(
+    call: Call,
+    query: Annotated[Text, MaxLen(500), "The job, in plain words"],
+    limit: Annotated[int, Ge(1), Le(20)] = 5,
+) -> Result:
+    """Search the tools that are not listed here: users, groups, alert rules, certificates, tokens,
+    ACLs, audit logs, approvals, webhooks, packages and more. Gives each one's arguments.
+    """
+    tools = [spec for spec in call.session.view.reachable.values() if spec.toolset != "discovery"]
+    found: list[Json] = [
+        {
+            "name": spec.name,
+            "description": spec.description,
+            "call_with": _proxy_for(spec),
+            "input_schema": spec.schema,
+        }
+        for spec in search(tools, query)[:limit]
+    ]
+    return Result(found, note=None if found else "Nothing matches. Try other words.")
+
+
+async def _forward(call: Call, name: str, arguments: Json | None) -> Reply:
+    spec = find_tool(call.session, name)
+    if spec.toolset == "discovery":
+        raise InvalidArgument("name", "is a proxy itself. Call it directly")
+    if _proxy_for(spec) != call.spec.name:
+        raise InvalidArgument("name", f"is a {spec.effect} tool. Use {_proxy_for(spec)}")
+    return await run_tool(call.session, call.caller, spec, arguments or {})
+
+
+@mcp_tool_handler(READ, credential="none", everyday=True)
+async def call_read_tool(call: Call, name: Name, arguments: Arguments | None = None) -> Reply:
+    """Call any tool that only reads."""
+    return await _forward(call, name, arguments)
+
+
+@mcp_tool_handler(DESTRUCTIVE, credential="none", everyday=True)
+async def call_write_tool(call: Call, name: Name, arguments: Arguments | None = None) -> Reply:
+    """Call any tool that changes something, under that tool's own checks and confirmation."""
+    return await _forward(call, name, arguments)

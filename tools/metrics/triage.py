@@ -1,0 +1,134 @@
+"""Everything that an operator looks at first on one server, with the findings ranked."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from tools.metrics.readings import KEPT_HOURS, Readings
+from utils.client.concurrency import failed, parts
+from utils.errors import ApiError
+from utils.handler import READ, Call, Json, mcp_tool_handler
+from utils.handler.params import ServerId
+from utils.shaping.rows import dig, pick, rows_of
+from utils.shaping.series import parse_time, readable
+
+SEVERITIES = ("critical", "warning", "info")
+THRESHOLDS = {"cpu": (80, 95), "memory": (85, 95), "disk": (85, 95)}  # warning, critical
+STALE_AFTER = timedelta(minutes=15)
+ALERT_FIELDS = ("id", "severity", "alert_type", "title", "message", "device", "added_at")
+_SHOWN = 5
+
+Finding = tuple[str, str]
+
+
+def severity_rank(severity: object) -> int:
+    return SEVERITIES.index(severity) if severity in SEVERITIES else 1
+
+
+def severity_of(metric: str, percent: float) -> str | None:
+    warning, critical = THRESHOLDS[metric]
+    return "critical" if percent >= critical else "warning" if percent >= warning else None
+
+
+def brief(row: Json, fields: tuple[str, ...], call: Call) -> Json:
+    picked = pick(row, fields)
+    return {k: call.cleaner.text(v)[:120] if isinstance(v, str) else v for k, v in picked.items()}
+
+
+@mcp_tool_handler(
+    READ,
+    chart=True,
+    everyday=True,
+    limit=7_900,
+    keywords="diagnose troubleshoot why slow down broken wrong health investigate incident",
+)
+async def triage_server(call: Call, server_id: ServerId) -> Json:
+    """Start here when a server misbehaves. Ranked findings, then its state, OS, CPU, memory, disks
+    and network (now and at peak over 12 h), open alerts and recent events.
+    """
+    api, readings = call.api, Readings.last(call.api, server_id, KEPT_HOURS)
+    missing: list[ApiError] = []
+
+    async def server() -> Json:
+        try:
+            record = await api.record(f"servers/servers/{server_id}/")
+        except ApiError as error:
+            missing.extend([error] * (error.status == 404))
+            raise
+        fields = ("name", "is_connected", "remote_ip", "os_name", "os_version", "load", "boot_time")
+        return brief(record, (*fields, "cpu_logical_cores"), call) | {
+            "status": dig(record, "status", "text"),
+            "memory": readable(record.get("physical_memory"), "B"),
+        }
+
+    async def alerts() -> Json:
+        reply = await api.get("alerts/", server=server_id, page_size=100)
+        ranked = sorted(rows_of(reply), key=lambda row: severity_rank(row.get("severity")))
+        shown = [brief(row, ALERT_FIELDS, call) for row in ranked[:_SHOWN]]
+        return {"open": dig(reply, "count") or len(ranked), "worst": shown}
+
+    async def events() -> list[Json]:
+        query = {"server": server_id, "page_size": _SHOWN, "ordering": "-added_at"}
+        rows = rows_of(await api.get("events/events/", **query))[:_SHOWN]
+        return [brief(row, ("added_at", "record", "description"), call) for row in rows]
+
+    found = await parts(
+        server=server(),
+        cpu=readings.usage("cpu"),
+        memory=readings.usage("memory"),
+        disks=readings.disks(),
+        network=readings.network(),
+        alerts=alerts(),
+        events=events(),
+    )
+    if missing:
+        raise missing[0]
+    ranked = sorted(_findings(found), key=lambda finding: severity_rank(finding[0]))
+    findings = [{"severity": severity, "finding": text} for severity, text in ranked]
+    return {"findings": findings or "Nothing stands out.", **_leaner(found)}
+
+
+def _leaner(value: Json) -> Json:
+    """Drops the statistics that triage can do without."""
+
+    def lean(item: object) -> object:
+        if isinstance(item, list):
+            return [lean(each) for each in item]
+        return _leaner(item) if isinstance(item, dict) else item
+
+    dropped = ("p95", "min", "samples", "used") if "trend" in value else ()
+    return {key: lean(item) for key, item in value.items() if key not in dropped}
+
+
+def _findings(found: Json) -> Iterator[Finding]:
+    for name, part in found.items():
+        if failed(part):
+            yield "warning", f"{name} could not be read, so this triage is incomplete."
+    if found["server"].get("is_connected") is False:
+        yield "critical", "The server is offline: its agent is not connected."
+    yield from _usage_findings("cpu", "CPU", found["cpu"])
+    yield from _usage_findings("memory", "Memory", found["memory"])
+    for disk in [] if failed(found["disks"]) else found["disks"]:
+        yield from _usage_findings("disk", f"Disk {disk.get('mount_point')}", disk)
+    if open_alerts := found["alerts"].get("worst"):
+        worst = open_alerts[0]
+        severity = SEVERITIES[severity_rank(worst.get("severity"))]
+        what = worst.get("title") or worst.get("alert_type")
+        yield severity, f"{found['alerts']['open']} open alert(s); the worst: {what}."
+
+
+def _usage_findings(metric: str, label: str, stats: Json) -> Iterator[Finding]:
+    if "current" not in stats:
+        if stats.get("available") is False:
+            yield "info", f"{label} has no samples in the last {KEPT_HOURS} h."
+        return
+    newest = parse_time(stats["to"])
+    stale = newest is not None and datetime.now(UTC) - newest > STALE_AFTER
+    if stale and metric == "cpu":
+        yield "warning", f"No metrics since {stats['to']}: current values are from then."
+    first = next(value for value in stats["trend"] if value is not None)
+    rise = f", up from {first}%" if stats["current"] - first >= 10 else ""
+    if severity := severity_of(metric, stats["current"]):
+        free = f" ({stats['free']} free)" if stats.get("free") else ""
+        yield severity, f"{label} is at {stats['current']}%{free}{rise}."
+    elif severity_of(metric, stats["peak"]) == "critical":
+        yield "info", f"{label} peaked at {stats['peak']}% at {stats['peak_at']}."

@@ -1,0 +1,118 @@
+"""One server's metrics."""
+
+from typing import Annotated, Unpack
+
+from annotated_types import Ge
+from typing_extensions import TypedDict
+
+from tools.metrics.readings import KEPT_HOURS, MAX_DISKS, SHORTENED, Readings
+from utils.client.concurrency import each, parts
+from utils.errors import GatewayError
+from utils.handler import READ, Api, Json, Result, mcp_tool_handler
+from utils.handler.params import Paging, ServerId, Timestamp
+from utils.shaping.rows import dig
+
+URI = "metrics/{region}/{workspace}/{server_id}"
+
+
+class Window(TypedDict, total=False):
+    start_date: Annotated[str, "ISO 8601; at most, and by default, 12 h ago"]
+    end_date: Timestamp
+
+
+def _readings(api: Api, server_id: str, window: Window) -> Readings:
+    return Readings.between(api, server_id, window.get("start_date"), window.get("end_date"))
+
+
+def _result(readings: Readings, metric: str, statistics: object) -> Result:
+    return Result({"metric_type": metric, "statistics": statistics}, note=readings.note)
+
+
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/cpu", keywords="processor load busy spike")
+async def get_cpu_usage(api: Api, server_id: ServerId, **window: Unpack[Window]) -> Result:
+    """A server's CPU use in percent: current, mean, p95, the peak and its time, and a trend."""
+    readings = _readings(api, server_id, window)
+    return _result(readings, "cpu", await readings.usage("cpu"))
+
+
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/memory", keywords="ram leak oom swap")
+async def get_memory_usage(api: Api, server_id: ServerId, **window: Unpack[Window]) -> Result:
+    """A server's memory use in percent: current, mean, p95, the peak and its time, and a trend."""
+    readings = _readings(api, server_id, window)
+    return _result(readings, "memory", await readings.usage("memory"))
+
+
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk", keywords="space full free df storage")
+async def get_disk_usage(
+    api: Api,
+    server_id: ServerId,
+    device: Annotated[str, "Default: every device"] | None = None,
+    partition: Annotated[str, "Id from get_disk_info"] | None = None,
+    **window: Unpack[Window],
+) -> Result:
+    """How full a server's disks are: size, free space, percent used now and at peak, a trend."""
+    readings = _readings(api, server_id, window)
+    if device or partition:
+        disk = await readings.disk(device=device or None, partition=partition or None)
+        return _result(readings, "disk_usage", [disk])
+    known = dig(await api.get("metrics/realtime/disk-usage/device/", server=server_id), "devices")
+    if not known or not isinstance(known, list):
+        raise GatewayError(
+            "The server reports no disk devices.",
+            code="no_devices",
+            next_action="See what it collects with get_collection_profile.",
+        )
+    disks = await each(lambda name: readings.disk(device=name), known[: 4 * MAX_DISKS])
+    result = _result(readings, "disk_usage", disks)
+    result.extra["devices_not_read"] = known[4 * MAX_DISKS :] or None
+    return result
+
+
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk-io", keywords="throughput iowait slow")
+async def get_disk_io(
+    api: Api, server_id: ServerId, device: str | None = None, **window: Unpack[Window]
+) -> Result:
+    """Read and write rates of each disk of a server: current, mean, p95, peak and a trend."""
+    readings = _readings(api, server_id, window)
+    return _result(readings, "disk_io", await readings.disk_io(device))
+
+
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/network/{{interface}}", keywords="bandwidth")
+async def get_network_traffic(
+    api: Api,
+    server_id: ServerId,
+    interface: Annotated[str, "Id from get_network_interfaces, not a name"],
+    **window: Unpack[Window],
+) -> Result:
+    """Traffic in and out of one interface, in bits a second: current, mean, p95, peak, a trend."""
+    readings = _readings(api, server_id, window)
+    return _result(readings, "traffic", await readings.traffic(interface))
+
+
+@mcp_tool_handler(READ, chart=True, everyday=True, uri=f"{URI}/summary", keywords="performance")
+async def get_server_metrics_summary(
+    api: Api, server_id: ServerId, hours: Annotated[int, Ge(1), "At most 12"] = KEPT_HOURS
+) -> Result:
+    """CPU, memory, disks and network of a server in one call: current, mean, p95, peak, trend."""
+    readings = Readings.last(api, server_id, hours)
+    metrics: Json = await parts(
+        cpu=readings.usage("cpu"),
+        memory=readings.usage("memory"),
+        disks=readings.disks(),
+        network=readings.network(),
+    )
+    data = {"hours": min(hours, KEPT_HOURS), "metrics": metrics}
+    return Result(data, note=SHORTENED if hours > KEPT_HOURS else None)
+
+
+@mcp_tool_handler(
+    READ,
+    rows="id name target operator threshold duration_s severity is_default device",
+    uri="alert-rules/{region}/{workspace}",
+    keywords="list threshold",
+)
+async def get_alert_rules(
+    api: Api, server_id: ServerId | None = None, **paging: Unpack[Paging]
+) -> object:
+    """Alert rules, of the workspace or those that apply to one server."""
+    return await api.get("metrics/alert-rules/", server=server_id, **paging)

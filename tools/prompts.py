@@ -1,0 +1,96 @@
+"""Guided workflows. A step that names a tool which is not loaded is left out."""
+
+import json
+import re
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+
+_TOOL = re.compile(r"`(\w+)`")
+
+
+@dataclass(frozen=True)
+class Workflow:
+    name: str
+    description: str
+    arguments: Mapping[str, str]
+    required: tuple[str, ...]
+    steps: tuple[str, ...]
+
+    def render(self, given: Mapping[str, str], tools: Container[str]) -> str:
+        steps = [s for s in self.steps if all(name in tools for name in _TOOL.findall(s))]
+        # Quoting keeps the user's text a value, whatever it holds.
+        facts = [
+            f"{name}: {json.dumps(given[name], ensure_ascii=False)}"
+            for name in self.arguments
+            if given.get(name)
+        ]
+        return "\n".join([self.description, *facts, "", *(f"- {step}" for step in steps)])
+
+
+WORKFLOWS = (
+    Workflow(
+        "work_session_workflow",
+        "Get the narrowest access that does a job, approved by a person.",
+        {"intent": "What is to be done", "servers": "Names or ids of the servers"},
+        ("intent",),
+        (
+            "Turn server names into ids with `list_servers`. If a name is ambiguous, ask.",
+            "See with `work_session_list` whether an active session already covers the job.",
+            "If none does, call `work_session_create` with only the scopes and servers needed, a "
+            "short expiry, and a description from which the approver can judge the job.",
+            "Only a person can approve. Tell the user, then call `work_session_wait`.",
+            "Approvers can narrow scopes and servers: read what was granted before you start.",
+            "If the job is called off while it is pending, use `work_session_cancel`.",
+        ),
+    ),
+    Workflow(
+        "guarded_execution",
+        "Work inside an approved work session.",
+        {"work_session_id": "The active work session"},
+        ("work_session_id",),
+        (
+            "Check its scopes, servers and expiry with `work_session_get`.",
+            "Pass work_session_id and a truthful purpose to every `execute_command`.",
+            "On purpose_required, answer at once with `state_command_purpose`.",
+            "On running or pending_approval, wait with `get_command`. Never submit it again.",
+            "Edit a file by `read_remote_file`, then `write_remote_file` with its sha256.",
+            "If sudo is denied, follow sudo_hint; `work_session_add_sudo_policy` asks for more.",
+            "A denial or rejection is final. Report it, and seek no way around it.",
+            "When the job is done, call `work_session_close`.",
+        ),
+    ),
+    Workflow(
+        "incident_response",
+        "Diagnose first, changing nothing; then fix under approval.",
+        {"server_id": "The server in trouble, if known", "workspace": "Its workspace"},
+        (),
+        (
+            "If the server is not known, find it with `fleet_health`.",
+            "Call `triage_server`, and start from its first finding.",
+            "See what else is firing with `list_alerts`.",
+            "See what was run just before with `list_commands`.",
+            "Read logs with `read_remote_file`, by tail or grep.",
+            "Tell the user the likely cause, the evidence and the smallest fix before any change.",
+            "Where a work session is required, request one with `work_session_create`.",
+            "Apply the fix with `execute_command`, then measure again.",
+            "Record what was done with `create_server_note`.",
+        ),
+    ),
+    Workflow(
+        "security_audit",
+        "Answer audit questions from the record, changing nothing.",
+        {"work_session_id": "A session to look into", "server_id": "A server to look into"},
+        (),
+        (
+            "What was done in one session: `work_session_timeline`, then `work_session_records`.",
+            "Who changed settings, users or tokens: `list_activity_logs`.",
+            "Which commands ran: `list_commands`.",
+            "Which files moved: `list_webftp_logs`.",
+            "Which sessions looked risky: `list_session_analyses`.",
+            "Who approved what: `list_approval_requests`. Who has sudo: `list_sudo_policies`.",
+            "What tokens may do: `list_command_acls`, `list_server_acls`, `list_file_acls`.",
+            "A list with call_again_with is only partly read. Read on, or say so: never conclude "
+            "from part of a list that something did not happen.",
+        ),
+    ),
+)

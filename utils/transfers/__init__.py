@@ -1,0 +1,1 @@
+"""Moving files between this machine, storage and a host."""
