@@ -1,0 +1,14 @@
+"""alpacon-gateway-http: the remote MCP server, where each user signs in through Auth0."""
+
+from utils.serving.startup import prepare
+
+
+def main() -> None:
+    prepare()
+    from utils.cli.programs import gateway_http
+
+    gateway_http()
+
+
+if __name__ == "__main__":
+    main()

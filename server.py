@@ -1,0 +1,74 @@
+"""Builds the FastMCP server. `from server import mcp` gives one configured by the environment."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from functools import cache
+from typing import Any
+
+from fastmcp import FastMCP
+
+from utils.about import SERVER_NAME, VERSION
+from utils.config.settings import Settings
+from utils.handler.call import Session
+from utils.handler.catalog import OPTIONAL, View
+from utils.handler.runtime import Runtime
+from utils.logs import log
+from utils.serving.completion import complete
+from utils.serving.instructions import instructions_for
+from utils.serving.provider import CatalogProvider
+
+
+def build_server(
+    runtime: Runtime, view: View, current: Callable[[], Session], **options: Any
+) -> FastMCP:
+    """`view` is the widest that any connection gets; `current` gives the one being served."""
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastMCP) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await runtime.http.aclose()
+
+    if off := [toolset for toolset in OPTIONAL if toolset not in view.toolsets]:
+        log.info("These toolsets are off, and their resources with them: %s", ", ".join(off))
+    server = FastMCP(
+        SERVER_NAME,
+        instructions_for(view, runtime.settings.demo),
+        version=VERSION,
+        providers=[CatalogProvider(current)],
+        lifespan=lifespan,
+        mask_error_details=True,
+        dereference_schemas=False,
+        on_duplicate="error",
+        **options,
+    )
+
+    @server.completion
+    async def completions(reference: Any, argument: Any, context: Any) -> list[str]:
+        known = context.arguments if context else None
+        return await complete(current(), argument.name, argument.value, known or {})
+
+    return server
+
+
+def local_server(session: Session) -> FastMCP:
+    return build_server(session.runtime, session.view, lambda: session)
+
+
+@cache
+def _from_environment() -> FastMCP:
+    settings = Settings.load()
+    if settings.auth_enabled:
+        from utils.remote.app import RemoteApp
+        from utils.remote.settings import RemoteSettings
+
+        return RemoteApp(Runtime(RemoteSettings.load()), build_server).server
+    return local_server(Session.local(settings))
+
+
+def __getattr__(name: str) -> FastMCP:
+    # Built on demand, so that the programs, which have flags to apply, do not build it twice.
+    if name != "mcp":
+        raise AttributeError(name)
+    return _from_environment()

@@ -1,0 +1,107 @@
+"""What the HTTP transports share: a bound on bodies, and a server that drains before it stops."""
+
+import asyncio
+import signal
+import socket
+from types import FrameType
+
+import uvicorn
+from sse_starlette.sse import AppStatus
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from utils.errors import ConfigError
+from utils.handler.runtime import Runtime
+from utils.logs import log
+
+MAX_BODY_BYTES = 5 * 2**20
+BODY_PATIENCE_S = 30
+GRACE_S = 20
+
+
+def refusal(status: int, error: str, description: str, **headers: str) -> JSONResponse:
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    return JSONResponse({"error": error, "error_description": description}, status, named)
+
+
+def bounded(app: ASGIApp, limit: int) -> ASGIApp:
+    """Read the whole body first, at most `limit` bytes, and leave it in `scope["body"]`."""
+
+    async def limited(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await app(scope, receive, send)
+        parts, size, more = [], 0, True
+        try:
+            async with asyncio.timeout(BODY_PATIENCE_S):
+                while more and size <= limit:
+                    message = await receive()
+                    if message["type"] != "http.request":
+                        return None
+                    parts.append(message.get("body", b""))
+                    size, more = size + len(parts[-1]), message.get("more_body", False)
+        except TimeoutError:
+            return await refusal(408, "too_slow", "The body did not arrive.")(scope, receive, send)
+        if size > limit:
+            too_large = refusal(413, "too_large", f"The body is over the limit of {limit:,} bytes.")
+            return await too_large(scope, receive, send)
+        scope["body"] = b"".join(parts)
+        unread = [{"type": "http.request", "body": scope["body"]}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await app(scope, replay, send)
+
+    return limited
+
+
+def health(runtime: Runtime, auth: dict[str, object]) -> JSONResponse:
+    return JSONResponse(runtime.health(auth), 503 if runtime.draining.is_set() else 200)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise ConfigError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class DrainingServer(uvicorn.Server):
+    """On a signal: stop listening, let calls answer with an id to resume, then close streams."""
+
+    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=False,  # it would hold URL queries
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than a proxy's, so that the proxy closes first
+            timeout_graceful_shutdown=GRACE_S + 5,
+        )
+        super().__init__(config)
+        self._runtime = runtime
+        AppStatus.disable_automatic_graceful_drain()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        async def drain() -> None:
+            await self._runtime.drain(GRACE_S)
+            AppStatus.should_exit = True
+
+        await asyncio.gather(drain(), super().shutdown(sockets))
+
+
+async def serve_http(app: ASGIApp, runtime: Runtime, listener: socket.socket) -> None:
+    def already_handled(number: int, frame: FrameType | None) -> None:
+        """uvicorn raises the signal again once it has stopped; a drained stop is a clean one."""
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, already_handled)
+    log.info("Listening on http://%s:%s", *listener.getsockname()[:2])
+    await DrainingServer(app, runtime).serve([listener])
