@@ -64,10 +64,12 @@ class View:
         excluded = _known_tools(settings.exclude_tools)
         return cls(toolsets, excluded, settings.read_only, settings.compact, remote)
 
-    def narrowed(self, toolsets: frozenset[str], read_only: bool, compact: bool) -> Self:
+    def narrowed(
+        self, toolsets: Iterable[str] = OPTIONAL, read_only: bool = False, compact: bool = False
+    ) -> Self:
         return replace(
             self,
-            toolsets=self.toolsets & toolsets,
+            toolsets=self.toolsets.intersection(toolsets),
             read_only=self.read_only or read_only,
             compact=self.compact or compact,
         )

@@ -9,7 +9,47 @@ from functools import cache
 from utils.handler.declaration import ToolSpec
 
 _FILLER = frozenset(
-    ["a", "an", "and", "any", "are", "as", "at", "be", "by", "can", "do", "does", "for", "from", "how", "i", "in", "is", "it", "its", "of", "on", "or", "our", "please", "that", "the", "their", "them", "this", "to", "us", "was", "we", "what", "which", "with", "you", "your"]
+    [
+        "a",
+        "an",
+        "and",
+        "any",
+        "are",
+        "as",
+        "at",
+        "be",
+        "by",
+        "can",
+        "do",
+        "does",
+        "for",
+        "from",
+        "how",
+        "i",
+        "in",
+        "is",
+        "it",
+        "its",
+        "of",
+        "on",
+        "or",
+        "our",
+        "please",
+        "that",
+        "the",
+        "their",
+        "them",
+        "this",
+        "to",
+        "us",
+        "was",
+        "we",
+        "what",
+        "which",
+        "with",
+        "you",
+        "your",
+    ]
 )
 # Each line's words are searched as its first.
 _SYNONYMS = """

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 from types import FrameType
+from typing import Any
 
 import uvicorn
 from sse_starlette.sse import AppStatus
@@ -55,7 +56,7 @@ def bounded(app: ASGIApp, limit: int) -> ASGIApp:
     return limited
 
 
-def health(runtime: Runtime, auth: dict[str, object]) -> JSONResponse:
+def health(runtime: Runtime, auth: dict[str, Any]) -> JSONResponse:
     return JSONResponse(runtime.health(auth), 503 if runtime.draining.is_set() else 200)
 
 

@@ -1,0 +1,90 @@
+"""All of the simulator's state."""
+
+import secrets
+import time
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simulator.web import Json, Principal, iso, not_found
+
+if TYPE_CHECKING:
+    from simulator.auth0 import Tenant
+    from simulator.commands import Command
+    from simulator.files import Transfer
+
+WORKSPACE, REGION = "demo", "ap1"
+
+
+@dataclass
+class Host:
+    record: Json
+    index: int
+    trouble: str | None
+    """disk, memory or offline."""
+    files: dict[str, bytes | Path] = field(default_factory=dict)
+
+    @property
+    def ref(self) -> Json:
+        return {name: self.record[name] for name in ("id", "name", "is_connected")}
+
+
+@dataclass
+class Variants:
+    """The ways in which Alpacon may behave, where its clients disagree."""
+
+    output_in: str = "both"
+    """result, chunks or both."""
+    chunk_delay_s: float = 0
+    bare_arrays: bool = True
+    submit_returns_array: bool = True
+    name_filter_works: bool = True
+    has_storage: bool = True
+    transfer_s: float = 0.02
+    in_progress_is_error: bool = False
+
+
+@dataclass
+class World:
+    url: str
+    storage: Path
+    tenant: "Tenant"
+    variants: Variants = field(default_factory=Variants)
+    hosts: dict[str, Host] = field(default_factory=dict)
+    tables: dict[str, dict[str, Json]] = field(default_factory=lambda: defaultdict(dict))
+    settings: dict[str, Json] = field(default_factory=dict)
+    tokens: dict[str, Principal] = field(default_factory=dict)
+    commands: dict[str, "Command"] = field(default_factory=dict)
+    transfers: dict[str, "Transfer"] = field(default_factory=dict)
+    runs: list[tuple[str, str]] = field(default_factory=list)
+    """Every (host name, line) that has started, for tests that count."""
+    me: Json = field(default_factory=dict)
+
+    def host(self, server_id: Any) -> Host:
+        if (host := self.hosts.get(str(server_id).lower())) is None:
+            raise not_found()
+        return host
+
+    def named(self, name: str) -> Host:
+        return next(host for host in self.hosts.values() if host.record["name"] == name)
+
+    def add(self, table: str, /, **fields: Any) -> Json:
+        row = {"id": str(uuid.uuid4()), "added_at": iso(time.time()), **fields}
+        self.tables[table][row["id"]] = row
+        return row
+
+    def get(self, table: str, row_id: Any) -> Json:
+        if (row := self.tables[table].get(str(row_id))) is None:
+            raise not_found()
+        return row
+
+    def rows(self, table: str) -> list[Json]:
+        """Newest first."""
+        return list(reversed(self.tables[table].values()))
+
+    def issue_token(self, kind: str = "personal") -> str:
+        key = {"personal": "alpat-", "service": "alpst-"}.get(kind, "") + secrets.token_hex(20)
+        self.tokens[key] = Principal(kind, self.me)
+        return key

@@ -1,0 +1,1 @@
+"""Remote mode: the OAuth proxy, sealed grants and MFA step-up."""
