@@ -1,0 +1,1 @@
+"""`chat`: a terminal assistant that is an ordinary MCP client."""
