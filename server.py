@@ -10,12 +10,11 @@ from fastmcp import FastMCP
 from utils.about import SERVER_NAME, VERSION
 from utils.config.settings import Settings
 from utils.handler.call import Session
-from utils.handler.catalog import OPTIONAL, View
+from utils.handler.catalog import View
 from utils.handler.runtime import Runtime
-from utils.logs import log
+from utils.serving.catalog_server import CatalogServer
 from utils.serving.completion import complete
 from utils.serving.instructions import instructions_for
-from utils.serving.provider import CatalogProvider
 
 
 def build_server(
@@ -25,18 +24,14 @@ def build_server(
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastMCP) -> AsyncIterator[None]:
-        try:
+        async with contextlib.aclosing(runtime.http):
             yield
-        finally:
-            await runtime.http.aclose()
 
-    if off := [toolset for toolset in OPTIONAL if toolset not in view.toolsets]:
-        log.info("These toolsets are off, and their resources with them: %s", ", ".join(off))
-    server = FastMCP(
-        SERVER_NAME,
-        instructions_for(view, runtime.settings.demo),
+    server = CatalogServer(
+        current,
+        name=SERVER_NAME,
+        instructions=instructions_for(view, runtime.settings.demo),
         version=VERSION,
-        providers=[CatalogProvider(current)],
         lifespan=lifespan,
         mask_error_details=True,
         dereference_schemas=False,
@@ -45,9 +40,8 @@ def build_server(
     )
 
     @server.completion
-    async def completions(reference: Any, argument: Any, context: Any) -> list[str]:
-        known = context.arguments if context else None
-        return await complete(current(), argument.name, argument.value, known or {})
+    async def completions(reference: Any, argument: Any, context: Any) -> Any:
+        return await complete(current(), argument, context)
 
     return server
 

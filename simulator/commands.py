@@ -83,9 +83,9 @@ class Command:
 
     def view(self, world: World) -> Json:
         now = time.time()
-        if self.started_at is None and self.state in ("awaiting_purpose", "scheduled"):
-            if now >= self.due_at:
-                self.assess(world, may_ask_purpose=False)
+        timed = self.started_at is None and self.state in ("awaiting_purpose", "scheduled")
+        if timed and now >= self.due_at:
+            self.assess(world, may_ask_purpose=False)
         unfinished = dict.fromkeys(("success", "exit_code", "result", "handled_at"))
         view = self.record | unfinished | {"status": self.state, "error_phase": self.error_phase}
         if self.started_at is None:

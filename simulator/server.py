@@ -134,14 +134,14 @@ class Simulator:
 
         async def halved(message: Message) -> None:
             if "body" in message:
-                message |= {"body": message["body"][: len(message["body"]) // 2], "more_body": True}
+                message.update(body=message["body"][: len(message["body"]) // 2], more_body=True)
             await send(message)
 
         if fault.effect == "cut":
             await response(raw.scope, raw.receive, halved)
         if fault.effect != "stall":
             for connection in self._server.server_state.connections:
-                if connection.client == raw.scope["client"]:
+                if connection.transport.get_extra_info("peername") == raw.scope["client"]:
                     connection.transport.close()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(STALL_S):

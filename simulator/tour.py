@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from fastmcp import Client
-from fastmcp.client.elicitation import ElicitResult
+from mcp import Client, types
 from rich.console import Console
 from rich.text import Text
 
-from server import local_server
 from simulator.demo import pointed_at
 from simulator.server import Simulator
 from simulator.web import Json
 from utils.config.settings import Settings
 from utils.handler.call import Session
+from utils.serving.sdk_server import sdk_server
 
 _BARS = "▁▂▃▄▅▆▇█"
 _STYLES = {"success": "green", "failed": "red", "error": "red", "critical": "red"}
@@ -21,12 +20,12 @@ _STYLES = {"success": "green", "failed": "red", "error": "red", "critical": "red
 class Tour:
     def __init__(self, simulator: Simulator, console: Console) -> None:
         self._simulator, self._console = simulator, console
-        server = local_server(Session.local(pointed_at(simulator, Settings.model_construct())))
-        self._client = Client(server, elicitation_handler=self._confirm)
+        server = sdk_server(Session.local(pointed_at(simulator, Settings.model_construct())))
+        self._client = Client(server, elicitation_callback=self._confirm)
 
-    async def _confirm(self, question: str, *_: Any) -> ElicitResult[Any]:
-        self._say("asks you", question.partition("\n")[0] + " Yes.")
-        return ElicitResult(action="accept", content={"confirm": True})
+    async def _confirm(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
+        self._say("asks you", params.message.partition(" (")[0] + "? The tour says yes.")
+        return types.ElicitResult(action="accept", content={"confirm": True})
 
     def _heading(self, text: str) -> None:
         self._console.print(f"\n{text}", style="bold")
@@ -37,7 +36,7 @@ class Tour:
 
     async def _call(self, tool: str, shown: str, **arguments: Any) -> Json:
         self._console.print(f"  > {tool}({shown})", style="cyan")
-        result = await self._client.call_tool(tool, arguments, raise_on_error=False)
+        result = await self._client.call_tool(tool, arguments)
         return result.structured_content or {}
 
     async def run(self) -> None:
@@ -77,7 +76,7 @@ class Tour:
             command=line,
             purpose="Free space",
         )
-        self._say(held["status"], held["message"])
+        self._say(held["status"], "A person must approve it. Nothing has run.")
         self._simulator.decide_latest("approved")
         self._say("(console)", "The tour approves it, standing in for that person.")
         done = await self._call("get_command", "command_id", command_id=held["command_id"])

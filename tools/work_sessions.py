@@ -147,7 +147,7 @@ async def work_session_list(
 async def work_session_update(
     api: Api, session_id: Uuid, **changes: Unpack[SessionChanges]
 ) -> Result:
-    """Change a work session. Lists are replaced whole; once approved, a change may need approval."""
+    """Change a work session. Lists are replaced whole. Once approved, changes may be held."""
     session = await api.patch(f"{BASE}{session_id}/", **changes)
     return _held(session, session_id, "pending_modification_request") or Result(session)
 

@@ -5,7 +5,6 @@ import difflib
 import gzip
 import hashlib
 import io
-import os
 import re
 import zlib
 from typing import Annotated, Unpack
@@ -177,11 +176,16 @@ def _in_style_of(before: str, content: str) -> str:
     return _BOM + content.removeprefix(_BOM) if before.startswith(_BOM) else content
 
 
+def _shared_start(old: list[str], new: list[str]) -> int:
+    differing = (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
+    return next(differing, min(len(old), len(new)))
+
+
 def _diff(before: str, after: str) -> str:
     old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
     # difflib is quadratic at worst, so it sees only the part that differs, with its context.
-    head = max(len(os.path.commonprefix([old, new])) - 3, 0)
-    tail = max(len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]])) - 6, 0)
+    head = max(_shared_start(old, new) - 3, 0)
+    tail = max(_shared_start(old[head:][::-1], new[head:][::-1]) - 6, 0)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if max(len(old), len(new)) > MAX_DIFF_LINES:
         return f"Too large for a diff: from line {head + 1}, {len(old)} lines become {len(new)}."

@@ -6,7 +6,7 @@ import posixpath
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
 from annotated_types import MaxLen, MinLen
 
@@ -25,7 +25,7 @@ from utils.transfers.local import confinement_of, file_source, zip_folder
 MAX_BULK_FILES = 100
 
 
-async def _deliver(call: Call, source: Source, path: str, **body: object) -> Json:
+async def _deliver(call: Call, source: Source, path: str, **body: Any) -> Json:
     file_id = await flows.upload(call, source, path=path, **body)
     full_path = path + source.name * path.endswith("/")
     return {"file_id": file_id, "remote_file_path": full_path, "file_size": source.size}

@@ -51,11 +51,10 @@ async def all_rows(api: Api, path: str, /, **query: Any) -> list[Json]:
     return [row for reply in replies for row in rows_of(reply)]
 
 
-async def walk_cursor(
-    api: Api, path: str, budget: int, /, cursor: str | None = None, **query: Any
-) -> Result:
+async def walk_cursor(api: Api, path: str, budget: int, /, **query: Any) -> Result:
     """Follow a cursor while the pages fit in `budget` characters, ten pages at most."""
     rows: list[Json] = []
+    cursor = query.pop("cursor", None)
     started_from, count, pages, stopped, problem = cursor, None, 0, "page_bound", None
     while pages < MAX_CURSOR_PAGES:
         try:

@@ -27,8 +27,8 @@ class Parameter:
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
-    """A tool's own parameters. `**group: Unpack[SomeTypedDict]` adds each key as an optional one."""
-    found = {}
+    """A tool's own parameters. `**group: Unpack[SomeTypedDict]` adds its keys as optional."""
+    found: dict[str, Parameter] = {}
     for name, declared in inspect.signature(function).parameters.items():
         if declared.kind is declared.VAR_KEYWORD:
             found |= _keys_of(get_args(declared.annotation)[0])

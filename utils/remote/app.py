@@ -25,6 +25,7 @@ from utils.remote.identity import AUTH, Challenges, RemoteIdentity
 from utils.remote.narrowing import narrowed
 from utils.remote.provider import SealedGrants
 from utils.remote.settings import RemoteSettings
+from utils.remote.tool_list_memo import ToolListMemo
 from utils.serving.http import MAX_BODY_BYTES, bounded, health, refusal
 from utils.serving.trace import Trace
 
@@ -58,6 +59,7 @@ class RemoteApp:
         self._auth = SealedGrants(settings, runtime.http)
         self._account = Account(settings.account_url, runtime.http)
         self._challenges = Challenges(settings.resource_url)
+        self._tool_lists = ToolListMemo()
         self._loads: dict[str, _Load] = {}
 
         keys = RequestStateSecurity(keys=self._auth.sealer.subkeys("request state"))
@@ -153,4 +155,5 @@ class RemoteApp:
         # An event stream costs more CPU, so it is for those who asked for progress. The new
         # era, which names its method in a header, opens one only when there is something to send.
         streams = b"progressToken" in scope["body"] or b"mcp-method" in dict(scope["headers"])
-        await (self._streaming if streams else self._plain)(scope, receive, sending)
+        app = self._streaming if streams else self._plain
+        await self._tool_lists.serve(app, scope[_SESSION].view, scope, receive, sending)

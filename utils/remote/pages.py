@@ -36,7 +36,8 @@ def error_page(error: OAuthError) -> HTMLResponse:
 def consent_page(client: Client, redirect: str, action: str, seal: str, mfa: bool) -> HTMLResponse:
     origin = f"published by {client.vouched_by}" if client.vouched_by else "name not verified"
     body = f"""
-<p><b><bdi>{escape(client.name)}</bdi></b> <span class="muted">({escape(origin)})</span> asks to:</p>
+<p><b><bdi>{escape(client.name)}</bdi></b> <span class="muted">({escape(origin)})</span>
+asks to:</p>
 <ul>
   <li>act as you in your Alpacon workspaces, which includes running commands and moving files</li>
   <li>see your name and email address <span class="muted">(openid, profile, email)</span></li>

@@ -2,21 +2,21 @@
 
 import asyncio
 import hashlib
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from fastmcp import Context
 from mcp import MCPError, types
+from mcp.server.session import ServerSession
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import BaseModel, ValidationError
 
-from utils.config.settings import Settings
 from utils.config.targets import is_loopback
 from utils.errors import InputNeeded, Refused
 from utils.handler.call import Caller
+from utils.handler.runtime import Runtime
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -24,27 +24,43 @@ FIRST_STATELESS_VERSION = "2026-07-28"
 ROOTS_PATIENCE_S = 5
 
 
+class Request(Protocol):
+    """What the SDK's and fastmcp's request contexts have in common."""
+
+    @property
+    def session(self) -> ServerSession: ...
+
+    @property
+    def protocol_version(self) -> str: ...
+
+    @property
+    def request_id(self) -> types.RequestId | None: ...
+
+
+@dataclass
 class McpCaller(Caller):
-    def __init__(self, context: Context, settings: Settings, transport: str) -> None:
-        self._context, self._settings, self._transport = context, settings, transport
-        self._request = context.request_context
+    runtime: Runtime
+    request: Request
+    state: str | None
+    answers: types.InputResponses | None
+    """On the new era, what an earlier round of this call sealed, and the client's answers to it."""
 
     @property
     def agent(self) -> tuple[str, str]:
-        if self._request and (declared := self._request.session.client_params):
+        if declared := self.request.session.client_params:
             return declared.client_info.name, declared.client_info.version
-        name, _, version = self._settings.ai_agent.partition("/")
-        return (name, version) if self._transport == "stdio" else ("", "")
+        name, _, version = self.runtime.settings.ai_agent.partition("/")
+        return (name, version) if self.runtime.transport == "stdio" else ("", "")
 
-    @cached_property
+    @property
     def _by_rounds(self) -> bool:
-        return bool(self._request and self._request.protocol_version >= FIRST_STATELESS_VERSION)
+        return self.request.protocol_version >= FIRST_STATELESS_VERSION
 
-    @cached_property
+    @property
     def _offers(self) -> types.ClientCapabilities:
-        if self._request and (self._by_rounds or self._request.session.can_send_request):
-            return self._request.session.client_capabilities or types.ClientCapabilities()
-        return types.ClientCapabilities()
+        session = self.request.session
+        reachable = self._by_rounds or session.can_send_request
+        return (session.client_capabilities if reachable else None) or types.ClientCapabilities()
 
     @property
     def can_confirm(self) -> bool:
@@ -56,8 +72,7 @@ class McpCaller(Caller):
         return self._offers.sampling is not None
 
     async def progress(self, done: float, total: float | None, message: str) -> None:
-        if self._request:
-            await self._request.session.report_progress(done, total, message)
+        await self.request.session.report_progress(done, total, message)
 
     async def confirm(self, question: str, retype: str | None) -> bool:
         field: dict[str, Any] = {"type": "boolean", "title": "Yes, go ahead", "default": False}
@@ -76,7 +91,7 @@ class McpCaller(Caller):
 
     async def roots(self) -> list[Path]:
         # A client on another machine has no say over which of our folders are open.
-        is_here = self._transport == "stdio" or is_loopback(self._settings.host)
+        is_here = self.runtime.transport == "stdio" or is_loopback(self.runtime.settings.host)
         if self._offers.roots is None or not is_here:
             return []
         try:
@@ -102,16 +117,16 @@ class McpCaller(Caller):
         if self._by_rounds:
             # Answers are accepted unasked; only our sealed state proves that we asked this.
             state = hashlib.sha256(topic.encode()).hexdigest()
-            answer = (self._context.input_responses or {}).get("question")
-            if self._context.request_state != state or answer is None:
+            answer = (self.answers or {}).get("question")
+            if self.state != state or answer is None:
                 raise InputNeeded(
                     types.InputRequiredResult(
                         input_requests={"question": request}, request_state=state
                     )
                 )
             return answer if isinstance(answer, kind) else None
-        related = ServerMessageMetadata(related_request_id=self._context.request_id)
+        related = ServerMessageMetadata(related_request_id=self.request.request_id)
         try:
-            return await self._context.session.send_request(request, kind, metadata=related)
+            return await self.request.session.send_request(request, kind, metadata=related)
         except (MCPError, ValidationError):
             return None

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from mcp import types
+
 from utils.client.pages import FULL_PAGE, all_rows
 from utils.errors import GatewayError
 from utils.handler.call import Session
@@ -12,7 +14,15 @@ _ID_PREFIX = re.compile(r"[0-9a-f-]+")
 _LONG_ENOUGH_FOR_AN_ID = 4
 
 
-async def complete(session: Session, name: str, typed: str, known: Mapping[str, str]) -> list[str]:
+async def complete(
+    session: Session, argument: types.CompletionArgument, context: types.CompletionContext | None
+) -> types.Completion:
+    known = (context.arguments if context else None) or {}
+    values = await _values(session, argument.name, argument.value, known)
+    return types.Completion(values=values[:100], total=len(values), has_more=len(values) > 100)
+
+
+async def _values(session: Session, name: str, typed: str, known: Mapping[str, str]) -> list[str]:
     typed = typed.strip().lower()
     workspace, region = known.get("workspace") or None, known.get("region") or None
     try:

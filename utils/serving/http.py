@@ -88,7 +88,7 @@ class DrainingServer(uvicorn.Server):
         )
         super().__init__(config)
         self._runtime = runtime
-        AppStatus.disable_automatic_graceful_drain()
+        AppStatus.enable_automatic_graceful_drain = False  # it would cut calls short
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         async def drain() -> None:

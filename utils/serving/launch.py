@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 from utils.config.settings import Settings
 from utils.errors import ConfigError
 from utils.handler.call import Session
+from utils.handler.catalog import OPTIONAL
 from utils.handler.identity import LocalIdentity
 from utils.handler.runtime import Runtime
 from utils.logs import log
 from utils.serving.startup import settle
+from utils.serving.trace import Trace
 
 T = TypeVar("T")
 
@@ -43,22 +45,22 @@ def serve_local(settings: Settings, transport: str) -> None:
     runtime = session.runtime
     runtime.transport = transport
 
-    from server import local_server
-    from utils.serving.trace import Trace
-
+    if off := [toolset for toolset in OPTIONAL if toolset not in session.view.toolsets]:
+        log.info("These toolsets are off, and their resources with them: %s", ", ".join(off))
     _start_telemetry(settings)
-    server = local_server(session)
     known = [target.token for target in session.identity.targets]
     trace = Trace(settings.trace, known) if settings.trace else None
     if transport == "stdio":
+        from utils.serving.sdk_server import sdk_server
         from utils.serving.stdio import serve_stdio
 
-        run(serve_stdio(server, runtime, trace))
+        run(serve_stdio(sdk_server(session), runtime, trace))
     else:
+        from server import local_server
         from utils.serving.http import listen, serve_http
         from utils.serving.local_http import local_app
 
-        app = local_app(server, session, trace)
+        app = local_app(local_server(session), session, trace)
         run(serve_http(app, runtime, listen(settings.host, settings.port)))
 
 

@@ -10,6 +10,7 @@ def prepare() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     os.environ["FASTMCP_LOG_ENABLED"] = "false"  # its own handler would bypass our masking
     os.environ["FASTMCP_ENV_FILE"] = os.devnull  # a .env in the working folder is not ours
+    os.environ["FASTMCP_ENABLE_SUBSCRIPTIONS_LISTEN"] = "false"  # our lists never change
     if not any(name.startswith("OTEL_") for name in os.environ):
         os.environ.setdefault("FASTMCP_TELEMETRY_MODE", "off")
 

@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
-import io
 import json
 import os
 import re
 import signal
-import sys
-from typing import IO, Any
+import threading
+from collections.abc import AsyncIterator
+from typing import Any
 
-from fastmcp import FastMCP
+import anyio
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
 
 from utils.client.replies import has_too_many_values
 from utils.handler.runtime import Runtime
@@ -23,67 +25,73 @@ _ID_AT_START = re.compile(rb'\s*\{(?:\s*"\w+"\s*:\s*"[^"]*"\s*,)*\s*' + _ID)
 _ID_AT_END = re.compile(_ID + rb'(?:\s*,\s*"\w+"\s*:\s*"[^"]*")*\s*\}\s*$')
 
 
-class _Outbound(io.BufferedIOBase):
-    def __init__(self, pipe: IO[bytes], trace: Trace | None) -> None:
-        self._pipe, self._trace = pipe, trace
+class Pipes(anyio.AsyncFile[str]):
+    """stdin and stdout for the SDK, without its three trips through a thread pool per call."""
 
-    def writable(self) -> bool:
-        return True
+    def __init__(self, trace: Trace | None) -> None:
+        self._in = os.fdopen(os.dup(0), "rb", buffering=2**16)
+        self._out = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # a stray print must not corrupt the protocol
+        self._trace = trace
+        self._loop = asyncio.get_running_loop()
+        self._lines: asyncio.Queue[bytes] = asyncio.Queue()
+        threading.Thread(target=self._read, daemon=True).start()
 
-    def write(self, line: Any) -> int:
-        if self._trace:
-            self._trace.record("out", bytes(line))
-        with contextlib.suppress(BrokenPipeError):  # the client is gone, and stdin will say so
-            self._pipe.write(line)
-            self._pipe.flush()
-        return len(line)
+    def _read(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            with contextlib.suppress(OSError):
+                while line := self._in.readline(MAX_LINE_BYTES):
+                    if len(line) == MAX_LINE_BYTES or has_too_many_values(line):
+                        self._loop.call_soon_threadsafe(self._send, self._refusal(line))
+                    elif line.strip():
+                        self._loop.call_soon_threadsafe(self._lines.put_nowait, line)
+            self._loop.call_soon_threadsafe(self.end_input)
 
-
-class _Inbound(io.BufferedIOBase):
-    def __init__(self, pipe: IO[bytes], replies: _Outbound, trace: Trace | None) -> None:
-        self._pipe, self._replies, self._trace = pipe, replies, trace
-
-    def readable(self) -> bool:
-        return True
-
-    def read1(self, size: int = -1) -> bytes:
-        """One whole line, however few bytes were asked for: its reader takes any amount."""
-        while True:
-            line = self._pipe.readline(MAX_LINE_BYTES)
-            if len(line) < MAX_LINE_BYTES and not has_too_many_values(line):
-                if self._trace:
-                    self._trace.record("in", line)
-                return line
-            self._refuse(line)
-
-    def _refuse(self, start: bytes) -> None:
+    def _refusal(self, start: bytes) -> bytes:
+        """Skips the rest of a line that is too large, and words the answer to it."""
         end = start[-200:]
-        while not end.endswith(b"\n") and (more := self._pipe.readline(2**20)):
+        while not end.endswith(b"\n") and (more := self._in.readline(2**20)):
             end = (end + more)[-200:]
         found = _ID_AT_START.match(start[:200]) or _ID_AT_END.search(end)
         error = {"code": -32600, "message": "The message is over 32 MiB or 1,000,000 values."}
         reply = {"jsonrpc": "2.0", "id": json.loads(found[1]) if found else None, "error": error}
-        self._replies.write(json.dumps(reply).encode() + b"\n")
+        return json.dumps(reply).encode() + b"\n"
+
+    def _send(self, line: bytes) -> None:
+        if self._trace:
+            self._trace.record("out", line)
+        with contextlib.suppress(OSError):  # the client is gone, and stdin will say so
+            self._out.write(line)
+            self._out.flush()
+
+    def end_input(self) -> None:
+        self._lines.put_nowait(b"")
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while line := await self._lines.get():
+            if self._trace:
+                self._trace.record("in", line)
+            yield line.decode("utf-8-sig", "replace")
+
+    async def write(self, b: Any) -> int:
+        self._send(b.encode())
+        return len(b)
+
+    async def flush(self) -> None:
+        """Each write is flushed."""
 
 
-async def serve_stdio(server: FastMCP, runtime: Runtime, trace: Trace | None) -> None:
-    outbound = _Outbound(os.fdopen(os.dup(1), "wb"), trace)
-    os.dup2(2, 1)  # a stray print must not corrupt the protocol
-    inbound = _Inbound(os.fdopen(os.dup(0), "rb", buffering=2**16), outbound, trace)
-    sys.stdin, sys.stdout = (io.TextIOWrapper(end) for end in (inbound, outbound))  # type: ignore[type-var]
-
-    signalled = asyncio.Event()
-    loop = asyncio.get_running_loop()
+async def serve_stdio(server: Server[None], runtime: Runtime, trace: Trace | None) -> None:
+    pipes, signalled, loop = Pipes(trace), asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(signalled.set))
 
     async def leave_on_signal() -> None:
         await signalled.wait()
         await runtime.drain(GRACE_S)
-        os._exit(0)  # nothing else can end the thread that is blocked on stdin
+        pipes.end_input()
 
     watcher = asyncio.create_task(leave_on_signal())
-    try:
-        await server.run_stdio_async(show_banner=False)
-    finally:
-        watcher.cancel()
+    async with stdio_server(pipes, pipes) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+    watcher.cancel()

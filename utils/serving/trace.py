@@ -51,7 +51,7 @@ class Trace:
         return self._cleaner.json(message)
 
     def around(self, app: ASGIApp) -> ASGIApp:
-        """Trace an ASGI app whose request bodies arrive whole, and whose replies are JSON or SSE."""
+        """Trace an ASGI app whose request bodies arrive whole. Replies are JSON or SSE."""
 
         async def traced(scope: Scope, receive: Receive, send: Send) -> None:
             async def receiving() -> Message:

@@ -1,0 +1,90 @@
+"""The surface on the MCP SDK's own server, for stdio. See docs/adr/0002 for why not fastmcp."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+
+from utils.about import SERVER_NAME, VERSION
+from utils.handler.call import Session
+from utils.serving import surface
+from utils.serving.caller import McpCaller
+from utils.serving.completion import complete
+from utils.serving.instructions import instructions_for
+
+Context = ServerRequestContext[None]
+
+
+def sdk_server(session: Session) -> Server[None]:
+    view = session.view
+
+    def caller(context: Context, params: types.InputResponseRequestParams) -> McpCaller:
+        answers = params.request_state, params.input_responses
+        return McpCaller(session.runtime, context, *answers)
+
+    async def list_tools(*_: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[*map(surface.published, view.listed.values())])
+
+    async def call_tool(
+        context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if (spec := view.listed.get(params.name)) is None:
+            unknown = types.TextContent(text=f"Unknown tool: {params.name[:100]!r}")
+            return types.CallToolResult(content=[unknown], is_error=True)
+        arguments = params.arguments or {}
+        return await surface.call_tool(session, caller(context, params), spec, arguments)
+
+    async def list_resources(*_: Any) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=surface.resources(view))
+
+    async def list_templates(*_: Any) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(
+            resource_templates=surface.resource_templates(view)
+        )
+
+    async def read_resource(
+        context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        content = await surface.read_resource(session, caller(context, params), params.uri)
+        return types.ReadResourceResult(contents=[content])
+
+    async def list_prompts(*_: Any) -> types.ListPromptsResult:
+        return types.ListPromptsResult(prompts=surface.prompts())
+
+    async def get_prompt(_: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        text = surface.render_prompt(view, params.name, params.arguments or {})
+        message = types.PromptMessage(role="user", content=types.TextContent(text=text))
+        return types.GetPromptResult(messages=[message])
+
+    async def completion(_: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
+        found = await complete(session, params.argument, params.context)
+        return types.CompleteResult(completion=found)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: Server[None]) -> AsyncIterator[None]:
+        async with contextlib.aclosing(session.runtime.http):
+            yield
+
+    server = Server(
+        SERVER_NAME,
+        version=VERSION,
+        instructions=instructions_for(view, session.runtime.settings.demo),
+        lifespan=lifespan,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_list_resources=list_resources,
+        on_list_resource_templates=list_templates,
+        on_read_resource=read_resource,
+        on_list_prompts=list_prompts,
+        on_get_prompt=get_prompt,
+        on_completion=completion,
+    )
+    server.extensions["io.modelcontextprotocol/ui"] = {}
+    if not session.runtime.settings.otel_endpoint:
+        server.middleware.clear()  # it makes spans that would go nowhere
+    sealing = RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=SERVER_NAME)
+    server.middleware.append(sealing)
+    return server
