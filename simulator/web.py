@@ -124,4 +124,4 @@ def filtered(request: Request, rows: Sequence[Json], *ignored: str) -> list[Json
 
 
 def _is_text(name: str, value: Any) -> bool:
-    return isinstance(value, str) and name != "id"
+    return isinstance(value, str) and name in ("name", "username", "groupname", "description")

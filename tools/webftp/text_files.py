@@ -12,6 +12,7 @@ from typing import Annotated, Unpack
 from utils.errors import InvalidArgument, Refused, TooLarge, TransferFailed
 from utils.handler import DESTRUCTIVE, READ, Call, Json, mcp_tool_handler
 from utils.handler.params import ActingAs, RemotePath, ServerId, must
+from utils.shaping.clean import visible
 from utils.shaping.excerpt import MAX_TEXT_BYTES, Selection, check_selection, excerpt
 from utils.shaping.fit import head_and_tail
 from utils.transfers.flows import Source, file_name, read_bytes, upload
@@ -161,9 +162,9 @@ def _check_unchanged(old: bytes | None, expected: str | None, may_replace: bool)
 def _editable(old: bytes) -> str:
     """Text that a read would have shown wrongly cannot be edited without losing bytes."""
     text = _as_text(old)
-    if text.encode() != old:
+    if text.encode() != old or visible(text) != text.removeprefix(_BOM):
         raise Refused(
-            "The file is not valid UTF-8, so rewriting it as text would damage it.",
+            "The file holds control characters or is not UTF-8: as text, it would lose bytes.",
             code="binary_file",
             next_action="Use webftp_upload_content, or edit it with execute_command.",
         )

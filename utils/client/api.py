@@ -116,6 +116,11 @@ class Api:
             except (ApiError, Unreachable):
                 self.writes -= changes
                 raise
+            except OutcomeUnknown as error:
+                if changes:
+                    raise
+                step = "The request changes nothing, so it is safe to make the call again."
+                raise Unreachable(error.message, next_action=step) from None
 
     def require_writable(self) -> None:
         if self.read_only:

@@ -19,12 +19,13 @@ async def each(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int
         for index, item in queue:
             results[index] = await work(item)
 
+    # Not a TaskGroup: before Python 3.13, a failure in one leaves its parent marked as cancelled.
+    workers = [asyncio.ensure_future(worker()) for _ in range(min(width, len(items)))]
     try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(width, len(items))):
-                group.create_task(worker())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        await asyncio.gather(*workers)
+    finally:
+        for running in workers:
+            running.cancel()
     return [results[index] for index in range(len(items))]
 
 

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from simulator.server import Simulator
+from tests.support import connect
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def home(request, tmp_path, monkeypatch):
+    """An empty home and working folder, and a dead proxy, so that no test can reach a real host."""
+    if request.node.get_closest_marker("live"):
+        return None
+    for name in os.environ:
+        ours = name.startswith(
+            ("ALPACON", "AUTH0", "ANTHROPIC", "OTEL", "AI_AGENT", "CLAUDE_MODEL")
+        )
+        if ours or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "home/work").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "home/work")
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def sim():
+    with Simulator() as simulator:
+        yield simulator
+
+
+@pytest.fixture(params=["legacy", "auto"], ids=["old-era", "new-era"])
+def era(request):
+    return request.param
+
+
+@pytest.fixture
+async def gateway(sim):
+    async with connect(sim) as connected:
+        yield connected

@@ -1,0 +1,49 @@
+"""The vendor's interface: recorded cases, then the same rules with other values."""
+
+import json
+import subprocess
+import sys
+
+from tests.support import ROOT, program
+
+CONTRACT = ROOT / "tests/contract"
+
+
+def check(*options):
+    command = [sys.executable, CONTRACT / "check.py", *options, "--", *program()]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
+
+
+def test_every_recorded_case_passes():
+    assert check().endswith("721 passed, 0 failed\n")
+
+
+def variants(case, tool, replace):
+    """The case with each free, directly sent argument replaced."""
+    (request,) = case["expect"]["requests"]
+    for name, value in case["arguments"].items():
+        rules = tool["params"][name]
+        sent_as, where = rules.get("as", name), "query" if request["method"] == "GET" else "json"
+        is_free = not rules.keys() & {"format", "enum", "pattern", "nonblank", "min"}
+        if is_free and sent_as in request.get(where, {}) and (new := replace(value)) is not None:
+            changed = json.loads(json.dumps(case))
+            changed["id"] += f".{name}.{new!r}"
+            changed["arguments"][name] = new
+            as_text = json.dumps(new) if not isinstance(new, str) else new
+            changed["expect"]["requests"][0][where][sent_as] = as_text if where == "query" else new
+            yield changed
+
+
+def test_falsy_and_non_ascii_values_follow_the_same_rules(tmp_path):
+    tools = {t["name"]: t for t in json.loads((CONTRACT / "tools.json").read_text())["tools"]}
+    cases = []
+    for case in map(json.loads, (CONTRACT / "cases.jsonl").read_text().splitlines()):
+        tool = tools[case["tool"]]
+        if case["id"].endswith(".all") and len(case["expect"]["requests"]) == 1:
+            cases += variants(case, tool, lambda v: "서버 é&x=1 #" if isinstance(v, str) else None)
+            if "notes" not in tool:  # the notes name the tools that drop empty values
+                cases += variants(case, tool, lambda value: type(value)())
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    assert len(cases) > 200
+    report = check("--cases", tmp_path / "cases.jsonl")
+    assert report.endswith(" 0 failed\n"), report
