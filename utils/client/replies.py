@@ -3,13 +3,12 @@
 from typing import Any
 
 from httpx2 import Response
-from pydantic_core import from_json
 
+from utils.client.bounded_json import parse
 from utils.client.next_steps import next_step
 from utils.errors import ApiError, AuthError, BadReply, TooLarge
 
 MAX_REPLY_BYTES = 64 * 2**20
-MAX_REPLY_VALUES = 1_000_000
 _NOT_FIELD_ERRORS = frozenset({"code", "detail", "source", "gate", "axis", "next"})
 
 
@@ -18,29 +17,11 @@ async def read_body(response: Response) -> bytes:
     async for part in response.aiter_bytes():
         size += len(part)
         if size > MAX_REPLY_BYTES:
-            raise _too_large("64 MiB")
+            raise TooLarge(
+                "The reply is over the limit of 64 MiB.", next_action="Ask for fewer rows."
+            )
         parts.append(part)
     return b"".join(parts)
-
-
-def _too_large(limit: str) -> TooLarge:
-    return TooLarge(f"The reply is over the limit of {limit}.", next_action="Ask for fewer rows.")
-
-
-def has_too_many_values(body: bytes) -> bool:
-    """Parsed, `[{},{},...]` takes 25 times its size, so a limit on bytes is not enough."""
-    if len(body) < MAX_REPLY_VALUES or sum(map(body.count, b",[{")) <= MAX_REPLY_VALUES:
-        return False
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    pieces = unescaped.split(b'"', 4 * MAX_REPLY_VALUES)
-    between_strings = b"".join(pieces[::2])
-    return sum(map(between_strings.count, b",[{")) > MAX_REPLY_VALUES
-
-
-def parse(body: bytes) -> Any:
-    if has_too_many_values(body):
-        raise _too_large(f"{MAX_REPLY_VALUES:,} values")
-    return from_json(body, allow_inf_nan=False) if body.strip() else None
 
 
 async def read_json(response: Response) -> Any:
@@ -49,9 +30,7 @@ async def read_json(response: Response) -> Any:
         raise api_error(response, body)
     try:
         return parse(body)
-    except ValueError as error:
-        if "recursion" in str(error):
-            raise _too_large("200 levels of nesting") from None
+    except ValueError:
         kind = "an HTML page" if body.lstrip().startswith(b"<") else "something else"
         raise BadReply(f"Expected JSON from Alpacon, but got {kind}.") from None
 

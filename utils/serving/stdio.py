@@ -14,7 +14,8 @@ import anyio
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from utils.client.replies import has_too_many_values
+from utils.client.bounded_json import parse
+from utils.errors import TooLarge
 from utils.handler.runtime import Runtime
 from utils.serving.trace import Trace
 
@@ -23,6 +24,19 @@ GRACE_S = 3  # clients kill a server soon after they signal it
 _ID = rb'"id"\s*:\s*(\d{1,18}|"[\w.:-]{1,64}")'
 _ID_AT_START = re.compile(rb'\s*\{(?:\s*"\w+"\s*:\s*"[^"]*"\s*,)*\s*' + _ID)
 _ID_AT_END = re.compile(_ID + rb'(?:\s*,\s*"\w+"\s*:\s*"[^"]*")*\s*\}\s*$')
+
+
+def _excess(line: bytes) -> str | None:
+    """Which limit a line is over. The SDK would answer without an id, and the client would hang."""
+    if len(line) == MAX_LINE_BYTES:
+        return "The message is over the limit of 32 MiB."
+    try:
+        parse(line)
+    except TooLarge as error:
+        return error.message
+    except ValueError:
+        pass  # the SDK words a syntax error
+    return None
 
 
 class Pipes(anyio.AsyncFile[str]):
@@ -41,19 +55,19 @@ class Pipes(anyio.AsyncFile[str]):
         with contextlib.suppress(RuntimeError):  # the loop has closed
             with contextlib.suppress(OSError):
                 while line := self._in.readline(MAX_LINE_BYTES):
-                    if len(line) == MAX_LINE_BYTES or has_too_many_values(line):
-                        self._loop.call_soon_threadsafe(self._send, self._refusal(line))
+                    if excess := _excess(line):
+                        self._loop.call_soon_threadsafe(self._send, self._refusal(line, excess))
                     elif line.strip():
                         self._loop.call_soon_threadsafe(self._lines.put_nowait, line)
             self._loop.call_soon_threadsafe(self.end_input)
 
-    def _refusal(self, start: bytes) -> bytes:
+    def _refusal(self, start: bytes, reason: str) -> bytes:
         """Skips the rest of a line that is too large, and words the answer to it."""
         end = start[-200:]
         while not end.endswith(b"\n") and (more := self._in.readline(2**20)):
             end = (end + more)[-200:]
         found = _ID_AT_START.match(start[:200]) or _ID_AT_END.search(end)
-        error = {"code": -32600, "message": "The message is over 32 MiB or 1,000,000 values."}
+        error = {"code": -32600, "message": reason}
         reply = {"jsonrpc": "2.0", "id": json.loads(found[1]) if found else None, "error": error}
         return json.dumps(reply).encode() + b"\n"
 

@@ -1,0 +1,169 @@
+import json
+import os
+import shlex
+import tomllib
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from tests.support import DB, WEB, cli, environment, program, writes
+from utils.about import VERSION
+
+
+@pytest.fixture
+def token_file(home):
+    return home / ".alpacon-mcp/token.json"
+
+
+def set_up(sim, *more, command="setup", workspace="demo", token=None):
+    where = ("--region", "AP1", "--workspace", workspace, "--url", sim.url)
+    typed = f"\ufeff{token or sim.world.issue_token()}\r\n"
+    return cli(command, *where, "--token-stdin", *more, stdin=typed)
+
+
+def terminal(*arguments, env=None):
+    command, *rest = program("main", *arguments)
+    return pexpect.spawn(command, rest, env=env, encoding="utf-8", timeout=30)
+
+
+def test_the_wizard_hides_the_token_checks_it_and_prints_an_entry(sim, token_file):
+    token, wizard = sim.world.issue_token(), terminal("setup", "--url", sim.url)
+    for question, answer in (("Region", ""), ("Workspace", "Demo"), (r"\(hidden\): ", token)):
+        wizard.expect(question)
+        wizard.sendline(answer)
+    wizard.expect("Your MCP client")
+    assert "The token works" in wizard.before and token not in wizard.before
+    wizard.sendline("vscode")
+    shown = wizard.read()
+    assert json.loads(shown[shown.rindex("\n{") :])["servers"]["alpacon"]["args"] == ["--compact"]
+    assert json.loads(token_file.read_text()) == {"ap1": {"demo": {"token": token, "url": sim.url}}}
+
+
+def test_saving_is_private_and_keeps_everything_else(sim, token_file):
+    token_file.parent.mkdir()
+    others = {"us1": {"theirs": "t"}, "dev": {"x": {"token": "t", "note": "kept"}}}
+    token_file.write_text(json.dumps(others | {"AP1": {"Demo": "old"}}), "utf-8-sig")
+    assert (
+        set_up(sim).returncode == 0 and set_up(sim, command="add", workspace="two").returncode == 0
+    )
+    saved = json.loads(token_file.read_text())
+    assert saved.items() >= others.items() and [*saved["AP1"]] == ["Demo", "two"]
+    assert token_file.stat().st_mode & 0o777 == 0o600 and [*token_file.parent.iterdir()] == [
+        token_file
+    ]
+    listed = cli("list").stdout
+    assert "theirs" in listed and saved["AP1"]["two"]["token"] not in listed
+    assert cli("test", "--workspace", "two").returncode == 0
+
+
+def test_a_bad_token_is_not_saved_and_a_malformed_file_not_replaced(sim, token_file):
+    refused = set_up(sim, token="alpat-wrong")
+    assert refused.returncode == 1 and "--no-check" in refused.stderr and not token_file.exists()
+    assert set_up(sim, "--no-check", token="alpat-wrong").returncode == 0
+    assert cli("test").returncode == 1
+    token_file.write_text('{"ap1": {"a": "precious",}}')
+    assert "line 1" in set_up(sim).stderr and "precious" in token_file.read_text()
+
+
+def test_every_clients_entry_parses_and_names_a_custom_file(sim):
+    def entry(client):
+        return set_up(sim, "--local", "--no-check", "--client", client).stdout.split("\n\n", 2)[2]
+
+    wanted = ["--config-file", str(Path("config/token.json").absolute())]
+    assert shlex.split(entry("claude-code"))[-2:] == wanted
+    assert tomllib.loads(entry("codex"))["mcp_servers"]["alpacon"]["args"] == ["--compact", *wanted]
+    for client in ("claude-desktop", "cursor", "gemini"):
+        assert json.loads(entry(client))["mcpServers"]["alpacon"]["args"][-2:] == wanted
+
+
+def test_doctor_names_each_problem_with_its_fix_and_only_reads(sim, token_file):
+    set_up(sim)
+    healthy = cli("doctor")
+    assert healthy.returncode == 0 and f"token from {token_file}" in healthy.stdout
+    assert "user operator, scopes *, sees 12 servers" in healthy.stdout
+    token_file.chmod(0o644)
+    broken = {
+        "ALPACON_MCP_AP1_DEMO_TOKEN": "alpat-revoked",
+        "ALPACON_MCP_US1_FAR_TOKEN": "t",
+        "ALPACON_MCP_US1_FAR_URL": "http://127.0.0.1:9",
+        "ALPACON_MCP_ACME_TOKEN": "t",
+    }
+    done = cli("doctor", env=os.environ | broken)
+    problems = [line for line in done.stdout.splitlines() if line.startswith("problem")]
+    assert done.returncode == 1 and len(problems) == 4 and all("Fix: " in line for line in problems)
+    assert "token from ALPACON_MCP_AP1_DEMO_TOKEN" in done.stdout and "revoked" not in done.stdout
+    assert not writes(sim) and token_file.stat().st_mode & 0o777 == 0o644
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["command=uptime"], 0),
+        (["command=rm -rf /"], 1),
+        (["command=uptime", "timeout=soon"], 2),
+        (["command=exit 9"], 3),
+        (["command=sleep 60", "timeout=0"], 4),
+        (["command=rm x", "purpose=a=b"], 5),
+        (["command=rm x", 'env={"A": "1"}'], 6),
+    ],
+)
+def test_call_has_meaningful_exit_codes(sim, arguments, code):
+    done = cli(
+        "call", "execute_command", f"server_id={WEB}", *arguments, "--json", env=environment(sim)
+    )
+    assert done.returncode == code and json.loads(done.stdout)["status"]
+
+
+def test_call_prints_tables_and_plain_output(sim):
+    env = environment(sim)
+    sim.world.host(WEB).record["name"] = "[bold]web"
+    table = cli("call", "list_servers", "fields=id,name", env=env).stdout
+    assert f"{WEB}   [bold]web" in table and "Ubuntu" not in table
+    assert (
+        cli("call", "execute_command", f"server_id={DB}", "command=hostname", env=env).stdout
+        == "db-01\n"
+    )
+    assert "Disk / is at" in cli("call", "triage_server", f"server_id={DB}", env=env).stdout
+    unknown = cli("call", "list_server", env=env)
+    assert unknown.returncode == 2 and "Did you mean list_servers?" in unknown.stderr
+    assert json.loads(cli("--demo", "call", "list_servers", "--json").stdout)["data"]["count"] == 12
+
+
+def test_call_confirms_at_a_terminal_and_refuses_without_one(sim):
+    doom, env = ("call", "unregister_server", f"server_id={DB}", "auto=true"), environment(sim)
+    assert "--yes" in cli(*doom, env=env, stdin="db-01\n").stderr and not writes(sim)
+    asking = terminal(*doom, env=env)
+    asking.expect("Type db-01 to confirm")
+    asking.sendline("db-01")
+    asking.expect("success")
+    assert (
+        cli(
+            "call", "unregister_server", f"server_id={WEB}", "auto=true", "--yes", env=env
+        ).returncode
+        == 0
+    )
+    assert len(writes(sim)) == 2
+
+
+def test_call_shows_progress_at_a_terminal(sim):
+    call = ("call", "execute_command", f"server_id={WEB}", "command=sleep 1")
+    assert "The command is running" in terminal(*call, env=environment(sim, TERM="xterm")).read()
+
+
+def test_tools_help_and_version_need_no_credentials():
+    assert json.loads(cli("tools", "disk", "full", "--json").stdout)[0]["name"] == "get_disk_usage"
+    assert "expected_sha256" in cli("tools", "write_remote_file").stdout
+    assert {
+        tool["effect"] for tool in json.loads(cli("--read-only", "tools", "--json").stdout)
+    } == {"read"}
+    assert cli("--version").stdout == f"alpacon-gateway {VERSION}\n"
+    assert all(word in cli("--help").stdout for word in ("--demo", "doctor"))
+
+
+def test_the_tour_shows_a_triage_a_hold_and_a_fleet_run():
+    done = cli("demo")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert all(
+        text in done.stdout for text in ("Disk / is at", "exit 0: removed", "10 hosts: active")
+    )
