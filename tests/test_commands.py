@@ -158,7 +158,7 @@ def poll_times(start, until, frugal):
 
 
 def test_the_polling_schedule():
-    assert max(b - a for a, b in itertools.pairwise(poll_times(0, 30, False))) <= 1.001
+    assert max(b - a for a, b in itertools.pairwise(poll_times(0.001, 30, False))) <= 1.001
     # A 60 s command: submit, polls, last poll and chunks; then the same again, resumed.
     first, resumed = poll_times(0, 45, True), poll_times(15, 30, True)
     assert 1 + len(first) + 2 + 1 + len(resumed) + 2 <= 20

@@ -18,7 +18,8 @@ def poll_delay(waited_s: float, frugal: bool) -> float:
     """Time lost stays a small share of time waited. Service tokens get 1,000 requests an hour."""
     if frugal:
         return min(max(0.7 * waited_s, 0.5), 10)
-    return min(max(0.12 * waited_s, 0.05), 1 if waited_s < 30 else 5)
+    at_first = min(waited_s, 0.05)
+    return min(max(0.12 * waited_s, at_first), 1 if waited_s < 30 else 5)
 
 
 async def wait_until(

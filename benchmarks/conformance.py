@@ -1,0 +1,86 @@
+"""The official conformance scenarios and the MCP Inspector, on both eras. Needs Node 22."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from benchmarks.drivers import Side, listening, pinned
+from tests.support import eventually, free_port, is_listening
+
+PACKAGES = (
+    "@modelcontextprotocol/conformance@0.2.0-alpha.12",
+    "@modelcontextprotocol/inspector@2.19.0",
+)
+_BOTH = (
+    "tools-list",
+    "resources-list",
+    "prompts-list",
+    "completion-complete",
+    "dns-rebinding-protection",
+)
+SCENARIOS = {
+    "2025-11-25": (*_BOTH, "server-initialize", "ping", "logging-set-level"),
+    "2026-07-28": (
+        *_BOTH,
+        "caching",
+        "http-header-validation",
+        "sep-2164-resource-not-found",
+        "server-stateless",
+    ),
+}
+_NEEDS_FIXTURE = "Not testable: server does not list the diagnostic tool"
+
+
+def node(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    command = [str(Path("node_modules/.bin", program).absolute()), *arguments]
+    return subprocess.run(command, env=pinned({}), capture_output=True, text=True, timeout=120)
+
+
+def conforms(url: str, version: str, scenario: str) -> bool:
+    """Passes if no check fails, apart from those that need the suite's own fixture tool."""
+    folder = Path("results", version, scenario)
+    chosen = ("--scenario", scenario, "--spec-version", version)
+    node("conformance", "server", "--url", url, *chosen, "--output-dir", str(folder))
+    checks = json.loads(next(folder.rglob("checks.json")).read_text())
+    failures = [check.get("errorMessage", "") for check in checks if check["status"] == "FAILURE"]
+    passed = sum(check["status"] == "SUCCESS" for check in checks)
+    print(f"{version} {scenario}: {passed} passed", *failures, sep="\n    ")
+    return passed > 0 and all(text.startswith(_NEEDS_FIXTURE) for text in failures)
+
+
+def inspects(target: list[str], era: str) -> bool:
+    def ask(*arguments: str) -> str:
+        done = node(
+            "mcp-inspector", "--cli", *target, "--protocol-era", era, "--format", "json", *arguments
+        )
+        assert done.returncode == 0, done.stderr[-2000:]
+        return done.stdout
+
+    def call(tool: str, *pairs: str) -> dict:
+        answer = json.loads(
+            ask("--method", "tools/call", "--tool-name", tool, "--tool-arg", *pairs)
+        )
+        return answer["result"]["structuredContent"]["data"]
+
+    listed = ask("--method", "tools/list", "--strict")
+    server_id = call("list_servers", "name=db-01")["results"][0]["id"]
+    ran = call("execute_command", f"server_id={server_id}", "command=hostname")
+    return "triage_server" in listed and ran["result"] == "db-01\n"
+
+
+async def main(gateway: Side, peer: Side) -> bool:
+    subprocess.run(["npm", "install", "--silent", "--prefix", ".", *PACKAGES], check=True)
+    port, results = free_port(), {}
+    url, stdio = f"http://127.0.0.1:{port}", [gateway.program, "-e", "ALPACON_MCP_DEMO=true"]
+    with listening(f"{gateway.program}-sse", pinned({"ALPACON_MCP_DEMO": "true"}), port):
+        eventually(lambda: is_listening(port))
+        for version, scenarios in SCENARIOS.items():
+            for scenario in scenarios:
+                results[f"{version} {scenario}"] = conforms(f"{url}/mcp", version, scenario)
+        for era in ("legacy", "modern"):
+            results[f"Inspector, stdio, {era}"] = inspects(stdio, era)
+            results[f"Inspector, HTTP, {era}"] = inspects([f"{url}/mcp"], era)
+        results["Inspector, SSE, legacy"] = inspects([f"{url}/sse"], "legacy")
+    for name, passed in results.items():
+        print("pass" if passed else "FAIL", name)
+    return all(results.values())

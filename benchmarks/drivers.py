@@ -1,0 +1,218 @@
+"""Bare clients for each interface, so that little of a timing is the client's own."""
+
+import asyncio
+import contextlib
+import json
+import os
+import subprocess
+import time
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+from benchmarks.compare import HELLO, Stdio, World, connect
+from benchmarks.sign_in import sign_in
+from simulator.server import Simulator
+from tests.support import free_port
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+WHERE = {"workspace": "demo", "region": "ap1"}
+QUIET: Json = {"stderr": subprocess.DEVNULL}
+
+
+@dataclass(frozen=True)
+class Side:
+    """An installed server: the gateway or the peer."""
+
+    name: str
+    program: str
+
+
+@dataclass
+class Answer:
+    text: str
+    is_error: bool
+
+    @property
+    def json(self) -> Json:
+        return json.loads(self.text)
+
+
+class Driver:
+    process: psutil.Process
+
+    async def ask(self, method: str, params: Json) -> Json:
+        raise NotImplementedError
+
+    async def call(self, tool: str, /, **arguments: Any) -> Answer:
+        result = await self.ask("tools/call", {"name": tool, "arguments": arguments})
+        text = "".join(part["text"] for part in result["content"])
+        return Answer(text, bool(result.get("isError")) or '"status": "error"' in text[:40])
+
+    def peak_mb(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+    def cpu_ms(self) -> float:
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(path.read_text().split()[0]) for path in threads) / 1e6
+
+
+def pinned(variables: dict[str, str]) -> dict[str, str]:
+    """An environment in which nothing but loopback can be reached."""
+    dead_end = {"HTTPS_PROXY": "http://127.0.0.1:9", "NO_PROXY": "127.0.0.1,localhost"}
+    return {"PATH": os.environ["PATH"], "HOME": str(Path.cwd() / "home")} | dead_end | variables
+
+
+def local_variables(sim: Simulator) -> dict[str, str]:
+    return pinned(sim.variables(sim.world.issue_token("login")))
+
+
+async def timed(work: Awaitable[T]) -> tuple[T, float]:
+    began = time.perf_counter()
+    return await work, (time.perf_counter() - began) * 1000
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Markdown, ready for the docs."""
+
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:,.{0 if value >= 100 else 1}f}"
+        return f"{value:,}" if isinstance(value, int) else "-" if value is None else str(value)
+
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(cell, row))} |", flush=True)
+    print()
+
+
+class OverStdio(Driver):
+    def __init__(self, child: asyncio.subprocess.Process) -> None:
+        self.rpc, self.process = Stdio(child), psutil.Process(child.pid)
+
+    def start(self, method: str, params: Json) -> tuple[int, "asyncio.Future[Json]"]:
+        number = len(self.rpc.waiting)
+        self.rpc.waiting[number] = asyncio.get_running_loop().create_future()
+        self.rpc.send(id=number, method=method, params=params)
+        return number, self.rpc.waiting[number]
+
+    async def ask(self, method: str, params: Json) -> Json:
+        return (await asyncio.wait_for(self.start(method, params)[1], 600))["result"]
+
+
+@contextlib.asynccontextmanager
+async def stdio(
+    command: Sequence[str], env: dict[str, str], **options: Any
+) -> AsyncIterator[OverStdio]:
+    pipes: Json = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE} | QUIET | options
+    child = await asyncio.create_subprocess_exec(*command, env=env, limit=2**30, **pipes)
+    try:
+        driver = OverStdio(child)
+        await driver.ask("initialize", HELLO)
+        driver.rpc.send(method="notifications/initialized")
+        yield driver
+    finally:
+        child.kill()
+        await child.wait()
+
+
+@contextlib.contextmanager
+def listening(program: str, env: dict[str, str], port: int) -> Any:
+    address = {"ALPACON_MCP_HOST": "127.0.0.1", "ALPACON_MCP_PORT": str(port)}
+    process = psutil.Popen([program], env=env | address, stdout=subprocess.DEVNULL, **QUIET)
+    try:
+        yield process
+    finally:
+        process.kill()
+
+
+class OverSse(Driver):
+    async def open(self, port: int) -> None:
+        self.posts = await connect(port, "")
+        self.events, self._stream = await asyncio.open_connection("127.0.0.1", port, limit=2**30)
+        self._stream.write(b"GET /sse HTTP/1.0\r\nHost: 127.0.0.1:%d\r\n\r\n" % port)
+        self.path = await self._event()
+        await self.ask("initialize", HELLO)
+        await self._post({"method": "notifications/initialized"})
+
+    async def _event(self) -> bytes:
+        await self.events.readuntil(b"\ndata: ")
+        return (await self.events.readline()).strip()
+
+    async def _post(self, message: Json) -> None:
+        body = json.dumps({"jsonrpc": "2.0"} | message).encode()
+        self.posts.writer.write(
+            b"POST %s HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nContent-Type: application/json\r\n"
+            b"Content-Length: %d\r\n\r\n%s" % (self.path, self.posts.port, len(body), body)
+        )
+        await self.posts.reader.readuntil(b"\r\n\r\nAccepted")
+
+    async def ask(self, method: str, params: Json) -> Json:
+        await self._post({"id": 1, "method": method, "params": params})
+        return json.loads(await self._event())["result"]
+
+
+@contextlib.asynccontextmanager
+async def sse(side: Side, sim: Simulator) -> AsyncIterator[Driver]:
+    driver, port = OverSse(), free_port()
+    with listening(f"{side.program}-sse", local_variables(sim), port) as driver.process:
+        await driver.open(port)
+        yield driver
+
+
+class OverHttp(Driver):
+    async def open(self, port: int, bearer: str) -> None:
+        self.connection = await connect(port, bearer)
+
+    async def ask(self, method: str, params: Json) -> Json:
+        return json.loads(await self.connection.post(method, params))["result"]
+
+
+@contextlib.asynccontextmanager
+async def remote(side: Side, sim: Simulator) -> AsyncIterator[Driver]:
+    """The peer needs its keys over TLS, so sign-in goes through compare.py's stand-in."""
+    world, driver, port = World(Path.cwd()), OverHttp(), free_port()
+    tenant = sim.world.tenant
+    tenant.key, tenant.key_id, tenant.issuer, tenant.token_life_s = (
+        world.key,
+        "k",
+        world.issuer,
+        3600,
+    )
+    tenant.claim_overrides = {"azp": "client", "scope": "openid profile email offline_access"}
+    env = pinned(sim.variables()) | {
+        "SSL_CERT_FILE": world.env["SSL_CERT_FILE"],
+        "AUTH0_DOMAIN": world.issuer.removeprefix("https://"),
+        "AUTH0_CLIENT_ID": "client",
+        "AUTH0_CLIENT_SECRET": "s" * 64,
+        "ALPACON_MCP_RESOURCE_URL": f"https://127.0.0.1:{port}",
+    }
+    with listening(f"{side.program}-http", env, port) as driver.process:
+        (await connect(port, "")).writer.close()
+        await driver.open(port, sign_in(port, world.issuer, tenant.issue_jwt()))
+        yield driver
+    world.process.kill()
+
+
+class FromShell(Driver):
+    """`alpacon-gateway call`: a new process each time."""
+
+    def __init__(self, side: Side, sim: Simulator) -> None:
+        self._program, self._env = side.program, local_variables(sim)
+
+    async def call(self, tool: str, /, **arguments: Any) -> Answer:
+        pairs = [f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in arguments.items()]
+        command = [self._program, "call", tool, *pairs, "--json", "--yes"]
+        child = await asyncio.create_subprocess_exec(
+            *command, env=self._env, stdout=subprocess.PIPE
+        )
+        text = (await child.communicate())[0].decode()
+        return Answer(text, child.returncode in (1, 2, 3))
+
+    def cpu_ms(self) -> float:
+        return (os.times().children_user + os.times().children_system) * 1000

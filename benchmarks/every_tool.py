@@ -1,0 +1,97 @@
+"""Every tool against the simulator, through each interface, beside the peer where it has one."""
+
+import contextlib
+import json
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from benchmarks import drivers
+from benchmarks.drivers import WHERE, Driver, Side, table, timed
+from simulator.seed import populate
+from simulator.server import Simulator
+from tests.scenes import arguments_for, set_the_stage
+from tests.support import ROOT, Gateway, connect
+from utils.handler.catalog import View
+from utils.handler.declaration import ToolSpec
+
+ROUNDS = 7
+PEERS_TOOLS = {
+    t["name"] for t in json.loads((ROOT / "tests/contract/tools.json").read_text())["tools"]
+}
+
+Figures = dict[str, tuple[float, float]]  # by tool: milliseconds, and the server's CPU in them
+
+
+async def fresh_arguments(sim: Simulator, stage: Gateway, spec: ToolSpec) -> dict[str, Any]:
+    world = sim.world
+    for store in (world.tables, world.hosts, world.commands):
+        store.clear()
+    populate(world, hosts=15, rows=15)
+    Path("saved").unlink(missing_ok=True)
+    arguments = arguments_for(sim, spec, await set_the_stage(sim, stage, spec.name))
+    if "work_session_id" in spec.parameters:
+        session = world.rows("work-sessions/sessions")[0]
+        session["scopes"].append("webftp")
+        arguments["work_session_id"] = session["id"]
+    if "local_file_path" in arguments:  # the peer takes absolute paths only
+        arguments["local_file_path"] = str(Path(arguments["local_file_path"]).absolute())
+    if "local_file_paths" in arguments:
+        arguments["local_file_paths"] = [str(Path("local.txt").absolute())]
+    return arguments | (WHERE if "workspace" in spec.parameters else {})
+
+
+async def measure(sim: Simulator, driver: Driver, specs: list[ToolSpec], rounds: int) -> Figures:
+    """A tool that answers with an error is left out."""
+    figures = {}
+    async with connect(sim) as stage:
+        for spec in specs:
+            samples = []
+            for _ in range(rounds):
+                arguments = await fresh_arguments(sim, stage, spec)
+                before = driver.cpu_ms()
+                answer, ms = await timed(driver.call(spec.name, **arguments))
+                if answer.is_error:
+                    break
+                samples.append((ms, driver.cpu_ms() - before))
+            else:
+                wall, cpu = zip(*samples, strict=True)
+                figures[spec.name] = statistics.median(wall), statistics.median(cpu)
+    return figures
+
+
+async def main(gateway: Side, peer: Side) -> bool:
+    interfaces: dict[str, Callable[[Side, Simulator], Any]] = {
+        "stdio": lambda side, sim: drivers.stdio([side.program], drivers.local_variables(sim)),
+        "SSE": drivers.sse,
+        "remote HTTP": drivers.remote,
+        "call": lambda side, sim: contextlib.nullcontext(drivers.FromShell(side, sim)),
+    }
+    rows, slowest, complete = [], [], True
+    for name, start in interfaces.items():
+        specs = [*View(remote=name == "remote HTTP").reachable.values()]
+        results = {}
+        for side in (gateway,) if name == "call" else (gateway, peer):
+            own = [spec for spec in specs if side is gateway or spec.name in PEERS_TOOLS]
+            with Simulator() as sim:
+                sim.world.variants.transfer_s = 0  # the peer does not wait for a host
+                async with start(side, sim) as driver:
+                    results[side] = await measure(sim, driver, own, 1 if name == "call" else ROUNDS)
+        ours, theirs = results[gateway], results.get(peer, {})
+        complete &= len(ours) == len(specs)
+        wall, cpu = ({t: theirs[t][at] / ours[t][at] for t in theirs if t in ours} for at in (0, 1))
+
+        def median(values: Any) -> float | None:
+            return statistics.median(values) if values else None
+
+        times = [[ms for ms, _ in side.values()] for side in (ours, theirs)]
+        ratios = [median(each.values()) for each in (wall, cpu)]
+        behind = sum(ratio < 1 for ratio in wall.values()) if theirs else None
+        rows.append([name, len(ours), len(wall) or None, *map(median, times), *ratios, behind])
+        worst = sorted(wall, key=wall.__getitem__)[:6]
+        slowest += [[name, t, ours[t][0], theirs[t][0], wall[t]] for t in worst]
+    columns = ["Gateway ms", "Peer ms", "Ratio"]
+    table(["Interface", "Tools", "Compared", *columns, "CPU ratio", "Slower than peer"], rows)
+    table(["Interface", "Lowest ratios", *columns], slowest)
+    return complete
