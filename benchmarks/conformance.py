@@ -28,7 +28,7 @@ SCENARIOS = {
         "server-stateless",
     ),
 }
-_NEEDS_FIXTURE = "Not testable: server does not list the diagnostic tool"
+_FIXTURE_TOOL = "test_missing_capability"
 
 
 def node(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
@@ -45,7 +45,7 @@ def conforms(url: str, version: str, scenario: str) -> bool:
     failures = [check.get("errorMessage", "") for check in checks if check["status"] == "FAILURE"]
     passed = sum(check["status"] == "SUCCESS" for check in checks)
     print(f"{version} {scenario}: {passed} passed", *failures, sep="\n    ")
-    return passed > 0 and all(text.startswith(_NEEDS_FIXTURE) for text in failures)
+    return passed > 0 and all(_FIXTURE_TOOL in text for text in failures)
 
 
 def inspects(target: list[str], era: str) -> bool:

@@ -35,7 +35,8 @@ class Confinement:
     def of(cls, settings: Settings, roots: Sequence[Path]) -> Self:
         home = Path.home().resolve()
         folders = [folder.resolve() for folder in roots or [Path.cwd()]]
-        narrow = [f for f in folders if f != f.parent and not home.is_relative_to(f)]
+        too_wide = {home, *home.parents[-2:]}  # the root, and /home or /Users below it
+        narrow = [folder for folder in folders if folder not in too_wide and folder.name]
         extra = [folder.expanduser().resolve() for folder in settings.allow_path]
         stores = [home / store for store in STORES]
         # A store's entries are often links into a dotfiles checkout.
