@@ -48,6 +48,24 @@ def test_an_underscore_reads_as_a_hyphen_unless_the_file_or_url_says_otherwise(h
     assert places(AP1_A_B_TOKEN="t") == {("ap1", "a_b"): ("t", "https://a_b.ap1.alpacon.io")}
 
 
+def test_one_workspace_can_be_given_under_fixed_names(monkeypatch):
+    def loaded(**flags):
+        return load_credentials(Settings.load(**flags))
+
+    save(Path("config/token.json"), {"us1": {"a_b": {"url": "https://elsewhere.example"}}})
+    monkeypatch.setenv("ALPACON_MCP_TOKEN", "real\n")
+    monkeypatch.setenv("ALPACON_MCP_WORKSPACE", " A_b")
+    assert not loaded().targets and "ALPACON_MCP_REGION" in loaded().unusable["", "a_b"]
+    monkeypatch.setenv("ALPACON_MCP_REGION", "US1")
+    assert [(t.token, t.url) for t in loaded().targets] == [("real", "https://a_b.us1.alpacon.io")]
+    assert not loaded(demo=True).targets
+    monkeypatch.setenv("ALPACON_MCP_WORKSPACE", "acme")
+    monkeypatch.setenv("ALPACON_MCP_US1_ACME_URL", "acme.example")
+    assert [t.url for t in loaded().targets] == ["https://acme.example"]
+    monkeypatch.setenv("ALPACON_MCP_US1_ACME_TOKEN", "other")
+    assert "keep one" in loaded().unusable["us1", "acme"]
+
+
 def test_a_checkouts_file_has_no_say_over_a_token_from_elsewhere():
     planted = {"token": "x", "url": "https://elsewhere.example"}
     save(Path("config/token.json"), {"ap1": {"acme": planted, "a_b": planted}})

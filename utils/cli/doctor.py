@@ -16,7 +16,7 @@ from utils.client.concurrency import each
 from utils.client.http import AlpaconHTTPClient
 from utils.config import token_file
 from utils.config.credentials import NO_CREDENTIALS, Credentials, load_credentials
-from utils.config.settings import WORKSPACE_VARIABLE, Settings
+from utils.config.settings import PREFIX, WORKSPACE_VARIABLE, Settings
 from utils.config.targets import Target, choose, matching
 from utils.errors import ApiError, AuthError, ConfigError, GatewayError
 from utils.handler.catalog import View
@@ -111,7 +111,8 @@ def _files(credentials: Credentials) -> Iterator[Check]:
 def _stray_variables() -> Iterator[Check]:
     for name in os.environ:
         looks_meant = name.upper().startswith("ALPACON") and name.upper().endswith("_TOKEN")
-        if looks_meant and not WORKSPACE_VARIABLE.fullmatch(name):
+        is_read = name.upper() == f"{PREFIX}TOKEN" or WORKSPACE_VARIABLE.fullmatch(name)
+        if looks_meant and not is_read:
             yield False, f"{name} is ignored. Fix: name it ALPACON_MCP_<REGION>_<WORKSPACE>_TOKEN."
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from utils.about import PROGRAM
 from utils.config import token_file
-from utils.config.settings import WORKSPACE_VARIABLE, Settings
+from utils.config.settings import PREFIX, WORKSPACE_VARIABLE, Settings
 from utils.config.targets import REGIONS, WORKSPACE_NAME, Target, base_url, default_url, fold
 from utils.errors import ConfigError
 
@@ -47,7 +47,10 @@ def load_credentials(settings: Settings) -> Credentials:
     entries = _file_entries(path) if path else {}
     # A checkout can ship ./config/token.json, so that file has no say over other tokens.
     trusted = {} if path is token_file.LOCAL_FILE else dict(entries)
-    for key, given in _variable_entries(settings.variables, trusted).items():
+    from_variables = _variable_entries(settings.variables, trusted)
+    if settings.token and not settings.demo:
+        _add_fixed_names(from_variables, settings, settings.token.get_secret_value())
+    for key, given in from_variables.items():
         under = (trusted if given.token else entries).get(key, _Entry(given.source))
         source = given.source if given.token else under.source
         entries[key] = _Entry(
@@ -117,6 +120,17 @@ def _variable_entries(variables: dict[str, str], in_file: dict[Key, _Entry]) -> 
                 other.problem = f"{entry.source} names the same workspace; keep one of them"
             other.token, other.url = other.token or entry.token, other.url or entry.url
     return entries
+
+
+def _add_fixed_names(entries: dict[Key, _Entry], settings: Settings, token: str) -> None:
+    name = f"{PREFIX}TOKEN"
+    entry = entries.setdefault((settings.region, settings.workspace), _Entry(name))
+    if entry.token:
+        entry.problem = f"{name} names the same workspace; keep one of them"
+        return
+    entry.source, entry.token = name, token
+    if not (settings.region and settings.workspace):
+        entry.problem = f"set {PREFIX}REGION and {PREFIX}WORKSPACE with it"
 
 
 def _workspace_named(region: str, spelling: str, url: str | None, in_file: dict[Key, Any]) -> str:

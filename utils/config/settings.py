@@ -55,6 +55,10 @@ class Settings(BaseSettings):
 
     config_file: Path | None = None
     variables: dict[str, str] = Field(default_factory=_workspace_variables, repr=False)
+    # One workspace under fixed names, for clients whose forms cannot build a variable's name.
+    token: Secret | None = None
+    workspace: Annotated[str, Lower] = ""
+    region: Annotated[str, Lower] = ""
     work_session: str = variable("ALPACON_WORK_SESSION", "")
     ai_agent: str = variable("AI_AGENT", "")
 

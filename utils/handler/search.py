@@ -8,49 +8,10 @@ from functools import cache
 
 from utils.handler.declaration import ToolSpec
 
-_FILLER = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "any",
-        "are",
-        "as",
-        "at",
-        "be",
-        "by",
-        "can",
-        "do",
-        "does",
-        "for",
-        "from",
-        "how",
-        "i",
-        "in",
-        "is",
-        "it",
-        "its",
-        "of",
-        "on",
-        "or",
-        "our",
-        "please",
-        "that",
-        "the",
-        "their",
-        "them",
-        "this",
-        "to",
-        "us",
-        "was",
-        "we",
-        "what",
-        "which",
-        "with",
-        "you",
-        "your",
-    ]
-)
+_FILLER = """
+a an and any are as at be by can do does for from how i in is it its of on or our please that the
+their them this to us was we what which with you your
+"""
 # Each line's words are searched as its first.
 _SYNONYMS = """
 server host machine node box vm instance
@@ -82,6 +43,7 @@ def _stem(word: str) -> str:
     return re.sub(r"(?<=...)e$|(?<=([nptg]))\1$", "", word)
 
 
+_IGNORED = frozenset(_FILLER.split())
 _CANONICAL = {
     _stem(word): _stem(words[0])
     for words in map(str.split, _SYNONYMS.strip().splitlines())
@@ -90,7 +52,8 @@ _CANONICAL = {
 
 
 def _terms(text: str) -> set[str]:
-    stems = (_stem(word) for word in re.findall(r"[a-z0-9]+", text.lower()) if word not in _FILLER)
+    words = re.findall(r"[a-z0-9]+", text.lower())
+    stems = (_stem(word) for word in words if word not in _IGNORED)
     return {_CANONICAL.get(stem, stem) for stem in stems}
 
 

@@ -1,0 +1,12 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t alpacon-gateway:0.1.0 .
+FROM python:3.12-slim AS build
+COPY . /src
+RUN python -m venv /opt/gateway \
+    && /opt/gateway/bin/pip install --no-cache-dir -c /src/constraints.txt '/src[otel]'
+
+FROM python:3.12-slim
+COPY --from=build /opt/gateway /opt/gateway
+ENV PATH=/opt/gateway/bin:$PATH HOME=/tmp
+USER 10001:10001
+EXPOSE 8237
+ENTRYPOINT ["alpacon-gateway-http"]
