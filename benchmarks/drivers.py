@@ -58,10 +58,6 @@ class Driver:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
-    def cpu_ms(self) -> float:
-        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
-        return sum(int(path.read_text().split()[0]) for path in threads) / 1e6
-
 
 def pinned(variables: dict[str, str]) -> dict[str, str]:
     """An environment in which nothing but loopback can be reached."""
@@ -213,6 +209,3 @@ class FromShell(Driver):
         )
         text = (await child.communicate())[0].decode()
         return Answer(text, child.returncode in (1, 2, 3))
-
-    def cpu_ms(self) -> float:
-        return (os.times().children_user + os.times().children_system) * 1000

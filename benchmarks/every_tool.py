@@ -21,7 +21,7 @@ PEERS_TOOLS = {
     t["name"] for t in json.loads((ROOT / "tests/contract/tools.json").read_text())["tools"]
 }
 
-Figures = dict[str, tuple[float, float]]  # by tool: milliseconds, and the server's CPU in them
+Figures = dict[str, float]  # milliseconds, by tool
 
 
 async def fresh_arguments(sim: Simulator, stage: Gateway, spec: ToolSpec) -> dict[str, Any]:
@@ -50,14 +50,12 @@ async def measure(sim: Simulator, driver: Driver, specs: list[ToolSpec], rounds:
             samples = []
             for _ in range(rounds):
                 arguments = await fresh_arguments(sim, stage, spec)
-                before = driver.cpu_ms()
                 answer, ms = await timed(driver.call(spec.name, **arguments))
                 if answer.is_error:
                     break
-                samples.append((ms, driver.cpu_ms() - before))
+                samples.append(ms)
             else:
-                wall, cpu = zip(*samples, strict=True)
-                figures[spec.name] = statistics.median(wall), statistics.median(cpu)
+                figures[spec.name] = statistics.median(samples)
     return figures
 
 
@@ -68,7 +66,7 @@ async def main(gateway: Side, peer: Side) -> bool:
         "remote HTTP": drivers.remote,
         "call": lambda side, sim: contextlib.nullcontext(drivers.FromShell(side, sim)),
     }
-    rows, slowest, complete = [], [], True
+    rows, slower, complete = [], [], True
     for name, start in interfaces.items():
         specs = [*View(remote=name == "remote HTTP").reachable.values()]
         results = {}
@@ -80,18 +78,12 @@ async def main(gateway: Side, peer: Side) -> bool:
                     results[side] = await measure(sim, driver, own, 1 if name == "call" else ROUNDS)
         ours, theirs = results[gateway], results.get(peer, {})
         complete &= len(ours) == len(specs)
-        wall, cpu = ({t: theirs[t][at] / ours[t][at] for t in theirs if t in ours} for at in (0, 1))
-
-        def median(values: Any) -> float | None:
-            return statistics.median(values) if values else None
-
-        times = [[ms for ms, _ in side.values()] for side in (ours, theirs)]
-        ratios = [median(each.values()) for each in (wall, cpu)]
-        behind = sum(ratio < 1 for ratio in wall.values()) if theirs else None
-        rows.append([name, len(ours), len(wall) or None, *map(median, times), *ratios, behind])
-        worst = sorted(wall, key=wall.__getitem__)[:6]
-        slowest += [[name, t, ours[t][0], theirs[t][0], wall[t]] for t in worst]
-    columns = ["Gateway ms", "Peer ms", "Ratio"]
-    table(["Interface", "Tools", "Compared", *columns, "CPU ratio", "Slower than peer"], rows)
-    table(["Interface", "Lowest ratios", *columns], slowest)
+        ratios = {tool: theirs[tool] / ours[tool] for tool in theirs if tool in ours}
+        medians = [statistics.median(f.values()) if f else None for f in (ours, theirs, ratios)]
+        behind = [[name, tool, ours[tool], theirs[tool]] for tool in ratios if ratios[tool] < 1]
+        rows.append([name, len(ours), len(ratios), *medians, len(behind)])
+        slower += behind
+    times = ["Gateway ms", "Peer ms"]
+    table(["Interface", "Tools", "Compared", *times, "Median ratio", "Slower than the peer"], rows)
+    table(["Interface", "Slower than the peer", *times], slower)
     return complete
