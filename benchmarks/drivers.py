@@ -36,7 +36,12 @@ class Side:
 @dataclass
 class Answer:
     text: str
-    is_error: bool
+    flagged: bool
+
+    @property
+    def is_error(self) -> bool:
+        """The peer reports its errors in the text alone."""
+        return self.flagged or self.json.get("status") == "error"
 
     @property
     def json(self) -> Json:
@@ -52,7 +57,7 @@ class Driver:
     async def call(self, tool: str, /, **arguments: Any) -> Answer:
         result = await self.ask("tools/call", {"name": tool, "arguments": arguments})
         text = "".join(part["text"] for part in result["content"])
-        return Answer(text, bool(result.get("isError")) or '"status": "error"' in text[:40])
+        return Answer(text, bool(result.get("isError")))
 
     def peak_mb(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()

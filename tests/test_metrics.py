@@ -18,6 +18,13 @@ def test_statistics_are_right_whatever_the_order_or_the_junk():
     assert (stats["peak"], stats["peak_at"], stats["samples"]) == (500, "2027-01-01T00:40Z", 100)
 
 
+def test_a_gap_in_the_samples_is_a_gap_in_the_trend():
+    hours = [0, 0.5, 1, *range(4, 13)]
+    rows = [{"timestamp": f"2027-01-01T{int(h):02}:{int(h % 1 * 60):02}", "v": h} for h in hours]
+    trend = summarize(in_time_order(rows), "v", "%")["trend"]
+    assert trend == [0.25, 1, None, None, 4, 5, 6, 7, 8, 9, 10, 11.5]
+
+
 @pytest.mark.parametrize(
     ("kind", "value", "shown"),
     [("B/s", 3 * 2**20, (3, "MiB/s")), ("bit/s", 2.5e9, (2.5, "Gbit/s"))],

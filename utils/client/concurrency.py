@@ -10,6 +10,17 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+async def together(*jobs: Awaitable[Any]) -> list[Any]:
+    """The jobs' results, in order. The first failure stops the rest and is raised."""
+    # Not a TaskGroup: before Python 3.13, a failure in one leaves its parent marked as cancelled.
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
 async def each(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int = 8) -> list[R]:
     """Map in order, `width` at a time. The first failure stops the rest and is raised."""
     results: dict[int, R] = {}
@@ -19,13 +30,7 @@ async def each(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int
         for index, item in queue:
             results[index] = await work(item)
 
-    # Not a TaskGroup: before Python 3.13, a failure in one leaves its parent marked as cancelled.
-    workers = [asyncio.ensure_future(worker()) for _ in range(min(width, len(items)))]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for running in workers:
-            running.cancel()
+    await together(*(worker() for _ in range(min(width, len(items)))))
     return [results[index] for index in range(len(items))]
 
 

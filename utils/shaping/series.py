@@ -1,15 +1,20 @@
 """A metric's samples as the few numbers that a person reads."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from operator import itemgetter
 from statistics import fmean
 from typing import Any, Literal
 
 Json = dict[str, Any]
+Point = tuple[datetime, float]
 Kind = Literal["%", "B/s", "bit/s"]
 
 TREND_POINTS = 12
+_TIME, _VALUE = itemgetter(0), itemgetter(1)
 
 
 def parse_time(text: Any) -> datetime | None:
@@ -22,12 +27,13 @@ def parse_time(text: Any) -> datetime | None:
 
 
 def number(value: Any) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if value is None or isinstance(value, bool):
         return None
     try:
-        return float(value) if math.isfinite(float(value)) else None
-    except (ValueError, OverflowError):
+        amount = float(value)
+    except (TypeError, ValueError, OverflowError):
         return None
+    return amount if math.isfinite(amount) else None
 
 
 def scale_for(value: float, unit: str) -> tuple[float, str]:
@@ -49,19 +55,19 @@ def readable(value: Any, unit: str) -> str | None:
 
 def in_time_order(rows: Iterable[Json]) -> list[tuple[datetime, Json]]:
     timed = ((parse_time(row.get("timestamp")), row) for row in rows)
-    return sorted(((when, row) for when, row in timed if when), key=lambda pair: pair[0])
+    return sorted(((when, row) for when, row in timed if when), key=_TIME)
 
 
 def summarize(
     samples: list[tuple[datetime, Json]], field: str, kind: Kind, peak_field: str = ""
 ) -> Json:
     """Statistics of one field of samples in time order; `peak_field` holds in-sample peaks."""
-    points = [(when, v) for when, row in samples if (v := number(row.get(field))) is not None]
+    points = _points(samples, field)
     if not points:
         return {"available": False, "message": "No samples in this window."}
-    peaks = [(when, v) for when, row in samples if (v := number(row.get(peak_field))) is not None]
-    peak_at, peak = max(peaks + points, key=lambda point: point[1])
-    values = sorted(value for _, value in points)
+    peaks = _points(samples, peak_field) if peak_field else []
+    peak_at, peak = max(peaks + points, key=_VALUE)
+    values = sorted(map(_VALUE, points))
     divisor, unit = scale_for(peak, kind)
 
     def shown(value: float) -> float:
@@ -83,15 +89,16 @@ def summarize(
     }
 
 
-def _buckets(points: list[tuple[datetime, float]]) -> list[list[float]]:
+def _points(samples: list[tuple[datetime, Json]], field: str) -> list[Point]:
+    return [(when, v) for when, row in samples if (v := number(row.get(field))) is not None]
+
+
+def _buckets(points: list[Point]) -> list[list[float]]:
     """Equal spans of time, so that a gap in the samples shows as a gap."""
-    first = points[0][0]
-    span = (points[-1][0] - first).total_seconds() or 1
-    buckets: list[list[float]] = [[] for _ in range(min(TREND_POINTS, len(points)))]
-    for when, value in points:
-        index = int((when - first).total_seconds() / span * len(buckets))
-        buckets[min(index, len(buckets) - 1)].append(value)
-    return buckets
+    first, count = points[0][0], min(TREND_POINTS, len(points))
+    span = points[-1][0] - first or timedelta(seconds=1)
+    starts = [bisect_left(points, first + span * n / count, key=_TIME) for n in range(count)]
+    return [[*map(_VALUE, points[start:end])] for start, end in pairwise([*starts, len(points)])]
 
 
 def _minute(moment: datetime) -> str:

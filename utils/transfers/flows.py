@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from utils.client.api import Api, Json, accepted
 from utils.client.commands import has_ended, verdict_on
+from utils.client.concurrency import together
 from utils.client.storage import Receiver, get_object, put_object, storage_url
 from utils.errors import ApiError, TooLarge, TransferFailed, Unfinished
 from utils.handler.call import Call
@@ -149,8 +150,13 @@ async def _await_staging(call: Call, download: Json) -> Json | None:
 
 
 async def fetch(call: Call, download: Json, resume: str, receive: Receiver) -> None:
-    await get_object(call.api, await staged_url(call, download, resume), receive)
-    status = await _await_status(call, "download", download["id"])
+    url = await staged_url(call, download, resume)
+    # The host has usually reported by now, so asking alongside saves a round trip.
+    _, status = await together(
+        get_object(call.api, url, receive), transfer_status(call.api, "download", download["id"])
+    )
+    if status["success"] is None:
+        status = await _await_status(call, "download", download["id"])
     call.accepted = {}
     if status["success"] is False:
         raise host_refusal(status.get("message"))
