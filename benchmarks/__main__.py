@@ -14,8 +14,8 @@ from benchmarks.drivers import Side
 from tests.support import ROOT
 
 PEER = "alpacon-mcp==1.20.0"
-PARTS = ("compare", "jobs", "every_tool", "scale", "faults", "failover", "conformance")
-WITH_PEER = PARTS[:4]
+WITH_PEER = ("compare", "jobs", "every_tool", "scale", "profiles")
+PARTS = (*WITH_PEER, "faults", "failover", "conformance")
 
 
 def install(folder: Path, python: str, *requirement: str | Path) -> Path:

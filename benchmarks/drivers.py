@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -198,6 +198,13 @@ async def remote(side: Side, sim: Simulator) -> AsyncIterator[Driver]:
         await driver.open(port, sign_in(port, world.issuer, tenant.issue_jwt()))
         yield driver
     world.process.kill()
+
+
+SERVED: dict[str, Callable[[Side, Simulator], Any]] = {
+    "stdio": lambda side, sim: stdio([side.program], local_variables(sim)),
+    "SSE": sse,
+    "remote HTTP": remote,
+}
 
 
 class FromShell(Driver):

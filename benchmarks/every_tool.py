@@ -3,7 +3,6 @@
 import contextlib
 import json
 import statistics
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +59,8 @@ async def measure(sim: Simulator, driver: Driver, specs: list[ToolSpec], rounds:
 
 
 async def main(gateway: Side, peer: Side) -> bool:
-    interfaces: dict[str, Callable[[Side, Simulator], Any]] = {
-        "stdio": lambda side, sim: drivers.stdio([side.program], drivers.local_variables(sim)),
-        "SSE": drivers.sse,
-        "remote HTTP": drivers.remote,
-        "call": lambda side, sim: contextlib.nullcontext(drivers.FromShell(side, sim)),
+    interfaces = drivers.SERVED | {
+        "call": lambda side, sim: contextlib.nullcontext(drivers.FromShell(side, sim))
     }
     rows, slower, complete = [], [], True
     for name, start in interfaces.items():

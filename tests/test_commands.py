@@ -40,6 +40,11 @@ async def test_each_outcome_is_distinct_and_has_a_next_step(gateway, line, serve
     assert result.get("next_action") or result["sudo_hint"]
 
 
+async def test_a_submit_that_is_answered_with_an_object_is_followed_too(sim, gateway):
+    sim.world.variants.submit_returns_array = False
+    assert (await gateway.run("hostname"))["data"]["result"] == "web-01\n"
+
+
 async def test_a_sudo_denial_is_shown_even_when_the_line_exits_0(gateway):
     result = await gateway.run("sudo whoami; echo carried on")
     assert result["status"] == "success" and "SUDO_NO_WORKSESSION_POLICY" in result["sudo_hint"]

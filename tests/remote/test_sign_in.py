@@ -89,6 +89,15 @@ def test_jwt_bad_alg_iss_aud_azp_exp(sim, user, change):
     assert user.redeem(user.code()).status_code == 503 and not user.tokens
 
 
+def test_a_sealed_token_outlives_the_key_that_signed_its_jwt(sim, user):
+    user.sign_in()
+    fetches = len(at_auth0(sim, "/.well-known/jwks.json"))
+    sim.world.tenant.rotate_key()
+    for _ in range(2):
+        assert user.call("list_workspaces")["status"] == "success"
+    assert len(at_auth0(sim, "/.well-known/jwks.json")) == fetches
+
+
 def test_unknown_kid_burst(sim, cluster, user):
     codes = [user.code() for _ in range(12)]
     honest = sim.world.tenant.issue_jwt

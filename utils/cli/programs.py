@@ -208,7 +208,7 @@ def diagnose(flags: dict[str, Any], config_file: Path | None) -> None:
 @_json
 @click.pass_obj
 def show_tools(flags: dict[str, Any], query: tuple[str, ...], as_json: bool) -> None:
-    """List the tools, search them in plain words, or show one by its name."""
+    """List the tools, search them, or show one by name."""
     from utils.cli import terminal
 
     terminal.show_tools(Settings.load(**flags), " ".join(query), as_json)
@@ -238,7 +238,7 @@ def call_tool(
 
 @gateway.command()
 def demo() -> None:
-    """Take a short tour of a simulated workspace, made of real MCP calls."""
+    """Tour a simulated workspace, through real MCP calls."""
     from simulator.tour import tour
 
     configure_logging("WARNING", as_json=False)

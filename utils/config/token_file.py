@@ -47,7 +47,9 @@ def read(path: Path) -> Document:
     try:
         document = json.loads((raw.strip() and raw) or "{}", object_pairs_hook=_without_duplicates)
     except json.JSONDecodeError as error:
-        raise malformed(f"is not valid JSON at line {error.lineno}, column {error.colno}") from None
+        where = f"at line {error.lineno}, column {error.colno}"
+        usual = "look for a comment, a trailing or missing comma, curly quotes or a ``` fence"
+        raise malformed(f"is not valid JSON {where}: {usual}") from None
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise malformed(f"is not UTF-8 at line {line}") from None
