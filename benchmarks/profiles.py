@@ -55,18 +55,9 @@ def imports(side: Side) -> tuple[float, str]:
 @contextlib.asynccontextmanager
 async def sampled(driver: Driver) -> AsyncIterator[Counter[str]]:
     """A sample counts for the innermost installed package on its stack."""
-    record = [
-        "record",
-        "--format",
-        "raw",
-        "--full-filenames",
-        "--nonblocking",
-        "--gil",
-        "-o",
-        "spy",
-    ]
+    record = ["record", "--format=raw", "--full-filenames", "--gil", "--rate=300", "--output=spy"]
     spy = await asyncio.create_subprocess_exec(
-        *PY_SPY, *record, "--rate", "300", "--pid", str(driver.process.pid), stdout=subprocess.PIPE
+        *PY_SPY, *record, f"--pid={driver.process.pid}", stdout=subprocess.PIPE
     )
     assert spy.stdout
     await spy.stdout.readline()
