@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import pytest
@@ -43,19 +44,25 @@ async def test_hosts_are_grouped_by_outcome_with_failures_first(fleet):
     assert fine["status"] == "success" and set(Counter(fleet.world.runs).values()) == {1}
 
 
-async def test_outputs_that_all_differ_fit_and_can_all_be_read(fleet):
-    ids, seen = online(fleet), set()
+@pytest.mark.parametrize("gives_ids", [True, False])
+async def test_outputs_that_all_differ_fit_and_are_each_read_once(fleet, gives_ids):
+    ids, seen = list(fleet.world.hosts), []  # the offline ones leave no command to collect
     async with connect(fleet) as gateway:
         result = await gateway.call(RUN, server_ids=ids, command="hostname")
+        # Alpacon need not have received the commands in the order of server_ids.
+        middle = [command.record for command in fleet.world.commands.values()][50:-50]
+        for record, added in zip(middle, [r["added_at"] for r in reversed(middle)], strict=True):
+            record["added_at"] = added
         while True:
             assert "truncated" not in result
-            seen |= {group["output"].strip() for group in result["data"]["groups"]}
+            seen += [g["output"].strip() for g in result["data"]["groups"] if "output" in g]
             if "groups_left_out" not in result["data"]:
                 break
-            assert members(result["data"]["hosts_by_status"][0], ids) or len(seen) > 200
-            more = {"run_id": result["run_id"], "skip": len(seen), "server_ids": ids}
+            assert result["data"]["hosts_by_status"][-1]["status"] == "success"
+            more = {"skip": int(re.search(r"skip=(\d+)", result["next_action"])[1])}
+            more |= {"run_id": result["run_id"], "server_ids": ids if gives_ids else None}
             result = await gateway.call("collect_fleet_run", **more, max_chars=90_000)
-    assert seen == {fleet.world.hosts[key].record["name"] for key in ids}
+    assert sorted(seen) == sorted(fleet.world.hosts[key].record["name"] for key in online(fleet))
 
 
 async def test_a_wait_that_ends_early_is_collected_without_submitting(fleet):

@@ -93,7 +93,7 @@ async def collect_fleet_run(
     call: Call,
     run_id: Annotated[str, must(_RUN_ID.fullmatch, "must be as a fleet run returned it")],
     server_ids: Annotated[ServerIds, "The run's own list, to get indexes into it"] | None = None,
-    skip: Annotated[int, Ge(0), "Groups to pass over"] = 0,
+    skip: Annotated[int, Ge(0), "Groups to pass over, as next_action says"] = 0,
 ) -> Result:
     """Wait for the hosts that execute_command_multi_server started, and report all their outcomes
     in the same form. It submits nothing.

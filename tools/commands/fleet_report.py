@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import groupby
+from itertools import count, groupby
 
 from tools.commands.fleet_run import KEPT_OUTPUT_CHARS, FleetRun, Host
 from utils.handler import Json, Result
@@ -16,6 +16,9 @@ _ORDER = (
     *("failed", "error", "pending_approval", "purpose_required", "running"),
     *("skipped", "not_started", "success"),
 )
+
+Group = tuple[str, list[Host]]
+"""A status, and the hosts that share one outcome."""
 
 
 def ranges(indexes: Sequence[int]) -> str:
@@ -62,7 +65,7 @@ def _group(status: str, hosts: Sequence[Host], output_chars: int) -> Json:
     return {key: value for key, value in entry.items() if value is not None} | who
 
 
-def _folded(groups: Sequence[tuple[str, list[Host]]]) -> list[Json]:
+def _folded(groups: Sequence[Group]) -> list[Json]:
     """One line per status, without outputs."""
     by_status: dict[str, list[Host]] = defaultdict(list)
     for status, hosts in groups:
@@ -73,13 +76,25 @@ def _folded(groups: Sequence[tuple[str, list[Host]]]) -> list[Json]:
     ]
 
 
+def _rank(group: Group) -> tuple[object, ...]:
+    """An order that a later call repeats, in whatever order it meets the hosts."""
+    status, hosts = group
+    return _ORDER.index(status), -len(hosts), min(host.server_id.lower() for host in hosts)
+
+
+def _has_ended(group: Group) -> bool:
+    return bool(group[1][0].fingerprint)
+
+
 def report(run: FleetRun, run_id: str | None, skip: int = 0, **extra: object) -> Result:
     grouped: dict[object, list[Host]] = defaultdict(list)
     for host in run.hosts:
         grouped[host.verdict, host.fingerprint, host.output_note].append(host)
     groups = [(_status(run, hosts[0]), hosts) for hosts in grouped.values()]
-    groups.sort(key=lambda group: (_ORDER.index(group[0]), -len(group[1])))
-    groups = groups[skip:]
+    groups.sort(key=_rank)
+    # Only groups that have ended are the same in a later call, so `skip` counts no others.
+    ended = count()
+    groups = [group for group in groups if not _has_ended(group) or next(ended) >= skip]
 
     # Room is kept for naming every host by status, whatever else has to go.
     by_status = _folded(groups)
@@ -94,6 +109,8 @@ def report(run: FleetRun, run_id: str | None, skip: int = 0, **extra: object) ->
 
     counts = Counter(_status(run, host) for host in run.hosts)
     left_out = len(groups) - len(shown)
+    next_skip = skip + sum(map(_has_ended, groups[: len(shown)]))
+    has_more = any(map(_has_ended, groups[len(shown) :]))
     return Result(
         {
             "counts": {status: counts[status] for status in _ORDER if counts[status]},
@@ -106,7 +123,7 @@ def report(run: FleetRun, run_id: str | None, skip: int = 0, **extra: object) ->
         successful_count=counts["success"],
         failed_count=counts["failed"] + counts["error"],
         run_id=run_id,
-        next_action=_next_action(run, counts, skip + len(shown) if left_out else 0),
+        next_action=_next_action(run, counts, next_skip if has_more else None),
         **extra,
     )
 
@@ -118,12 +135,14 @@ def _overall(counts: Counter[str]) -> Status:
     return next((status for status in ranked if counts[status]), "error")
 
 
-def _next_action(run: FleetRun, counts: Counter[str], skip: int) -> str | None:
+def _next_action(run: FleetRun, counts: Counter[str], skip: int | None) -> str | None:
     steps = []
     if counts["running"] or counts["pending_approval"]:
         steps.append("Do not repeat the run: collect_fleet_run(run_id) waits for the rest.")
-    if skip:
+    if skip is not None:
         steps.append(f"collect_fleet_run(run_id, skip={skip}) shows the groups left out.")
+        if counts["running"] or counts["pending_approval"]:
+            steps.append("Groups move as hosts end: read from skip=0 once all have.")
     if counts["skipped"]:
         steps.append("max_failures was reached, so the skipped hosts were never started.")
     if counts["not_started"]:

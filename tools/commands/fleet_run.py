@@ -34,6 +34,7 @@ class Host:
     output: str = ""
     output_note: str | None = None
     fingerprint: str = ""
+    """Of its output, once it has ended."""
     settled: bool = False
 
 
