@@ -78,7 +78,7 @@ class Tenant:
             f"{NAMESPACE}completed_mfa_methods": mfa or {},
         } | self.claim_overrides
         claims = {name: value for name, value in claims.items() if value is not None}
-        token = jwt.encode(claims, self.key, "RS256", headers={"kid": self.key_id})
+        token = jwt.encode(claims, jwt.Key.load(self.key, "RS256"), "RS256", {"kid": self.key_id})
         self._issued[token] = claims
         return token
 

@@ -80,9 +80,9 @@ def test_jwt_bad_alg_iss_aud_azp_exp(sim, user, change):
     else:
         claims = jwt.decode(tenant.issue_jwt(), options={"verify_signature": False})
         key, algorithm = {
-            "HS256": ("k" * 32, change),
+            "HS256": (jwt.Key.load("k" * 32, "HS256"), change),
             "none": (None, change),
-            "no-kid": (tenant.key, "RS256"),
+            "no-kid": (jwt.Key.load(tenant.key, "RS256"), "RS256"),
         }[change]
         headers = {} if change == "no-kid" else {"kid": tenant.key_id}
         tenant.issue_jwt = lambda *_: jwt.encode(claims, key, algorithm, headers)
@@ -103,7 +103,7 @@ def test_unknown_kid_burst(sim, cluster, user):
     honest = sim.world.tenant.issue_jwt
     claims = jwt.decode(honest(), options={"verify_signature": False})
     sim.world.tenant.issue_jwt = lambda *_: jwt.encode(
-        claims, sim.world.tenant.key, "RS256", {"kid": "unknown"}
+        claims, jwt.Key.load(sim.world.tenant.key, "RS256"), "RS256", {"kid": "unknown"}
     )
     with ThreadPoolExecutor(12) as pool:
         assert {response.status_code for response in pool.map(user.redeem, codes)} == {503}
