@@ -41,21 +41,20 @@ async def fresh_arguments(sim: Simulator, stage: Gateway, spec: ToolSpec) -> dic
     return arguments | (WHERE if "workspace" in spec.parameters else {})
 
 
-async def measure(sim: Simulator, driver: Driver, specs: list[ToolSpec], rounds: int) -> Figures:
-    """A tool that answers with an error is left out."""
-    figures = {}
-    async with connect(sim) as stage:
-        for spec in specs:
-            samples = []
-            for _ in range(rounds):
-                arguments = await fresh_arguments(sim, stage, spec)
-                answer, ms = await timed(driver.call(spec.name, **arguments))
-                if answer.is_error:
-                    break
-                samples.append(ms)
-            else:
-                figures[spec.name] = statistics.median(samples)
-    return figures
+async def measure(
+    players: dict[Side, tuple[Simulator, Gateway, Driver]], spec: ToolSpec, rounds: int
+) -> dict[Side, float]:
+    """The sides take turns, since a machine's speed drifts. One that errs is left out."""
+    samples: dict[Side, list[float]] = {side: [] for side in players}
+    for _ in range(rounds):
+        for side in list(samples):
+            sim, stage, driver = players[side]
+            arguments = await fresh_arguments(sim, stage, spec)
+            answer, ms = await timed(driver.call(spec.name, **arguments))
+            samples[side].append(ms)
+            if answer.is_error:
+                del samples[side]
+    return {side: statistics.median(times) for side, times in samples.items()}
 
 
 async def main(gateway: Side, peer: Side) -> bool:
@@ -64,15 +63,21 @@ async def main(gateway: Side, peer: Side) -> bool:
     }
     rows, slower, complete = [], [], True
     for name, start in interfaces.items():
-        specs = [*View(remote=name == "remote HTTP").reachable.values()]
-        results = {}
-        for side in (gateway,) if name == "call" else (gateway, peer):
-            own = [spec for spec in specs if side is gateway or spec.name in PEERS_TOOLS]
-            with Simulator() as sim:
+        specs = View(remote=name == "remote HTTP").reachable.values()
+        results: dict[Side, Figures] = {gateway: {}, peer: {}}
+        async with contextlib.AsyncExitStack() as stack:
+            players = {}
+            for side in (gateway,) if name == "call" else (gateway, peer):
+                sim = stack.enter_context(Simulator())
                 sim.world.variants.transfer_s = 0  # the peer does not wait for a host
-                async with start(side, sim) as driver:
-                    results[side] = await measure(sim, driver, own, 1 if name == "call" else ROUNDS)
-        ours, theirs = results[gateway], results.get(peer, {})
+                driver = await stack.enter_async_context(start(side, sim))
+                players[side] = sim, await stack.enter_async_context(connect(sim)), driver
+            for spec in specs:
+                having = players if spec.name in PEERS_TOOLS else {gateway: players[gateway]}
+                figures = await measure(having, spec, 1 if name == "call" else ROUNDS)
+                for side, ms in figures.items():
+                    results[side][spec.name] = ms
+        ours, theirs = results[gateway], results[peer]
         complete &= len(ours) == len(specs)
         ratios = {tool: theirs[tool] / ours[tool] for tool in theirs if tool in ours}
         medians = [statistics.median(f.values()) if f else None for f in (ours, theirs, ratios)]
