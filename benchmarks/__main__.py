@@ -26,7 +26,7 @@ def install(folder: Path, python: str, *requirement: str | Path) -> Path:
 
 
 def compare(gateway: Side, peer: Side) -> bool:
-    command = [sys.executable, "-m", "benchmarks.compare", "--rounds", "5"]
+    command = [sys.executable, "-m", "benchmarks.compare", "--rounds", "15"]
     for side in (gateway, peer):
         command += [f"--{side.name}", side.program, f"--{side.name}-http", f"{side.program}-http"]
     return subprocess.run(command, cwd=ROOT).returncode == 0
