@@ -10,8 +10,8 @@ CONTRACT = ROOT / "tests/contract"
 
 
 def check(*options):
-    command = [sys.executable, CONTRACT / "check.py", *options, "--", *program()]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
+    command = [sys.executable, "-m", "tests.contract.check", *options, "--", *program()]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300).stdout
 
 
 def test_every_recorded_case_passes():
