@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from itertools import count, groupby
 
 from tools.commands.fleet_run import KEPT_OUTPUT_CHARS, FleetRun, Host
@@ -17,8 +17,22 @@ _ORDER = (
     *("skipped", "not_started", "success"),
 )
 
-Group = tuple[str, list[Host]]
-"""A status, and the hosts that share one outcome."""
+
+@dataclass(frozen=True)
+class Group:
+    """Hosts that share one outcome."""
+
+    status: str
+    hosts: list[Host]
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.hosts[0].fingerprint)
+
+    def rank(self) -> tuple[int, int, str]:
+        """An order that a later call repeats, in whatever order it meets the hosts."""
+        first_id = min(host.server_id.lower() for host in self.hosts)
+        return _ORDER.index(self.status), -len(self.hosts), first_id
 
 
 def ranges(indexes: Sequence[int]) -> str:
@@ -49,8 +63,8 @@ def _who(hosts: Sequence[Host], most_named: int) -> Json:
     return {"indexes": "Pass the run's server_ids to see which."}
 
 
-def _group(status: str, hosts: Sequence[Host], output_chars: int) -> Json:
-    first = hosts[0]
+def _entry(group: Group, output_chars: int) -> Json:
+    status, hosts, first = group.status, group.hosts, group.hosts[0]
     who = _who(hosts, NAMED_SUCCESSES if status == "success" else NAMED_HOSTS)
     entry = {
         "status": status,
@@ -68,49 +82,39 @@ def _group(status: str, hosts: Sequence[Host], output_chars: int) -> Json:
 def _folded(groups: Sequence[Group]) -> list[Json]:
     """One line per status, without outputs."""
     by_status: dict[str, list[Host]] = defaultdict(list)
-    for status, hosts in groups:
-        by_status[status] += hosts
+    for group in groups:
+        by_status[group.status] += group.hosts
     return [
         {"status": status, "count": len(hosts), **_who(hosts, 0)}
         for status, hosts in by_status.items()
     ]
 
 
-def _rank(group: Group) -> tuple[object, ...]:
-    """An order that a later call repeats, in whatever order it meets the hosts."""
-    status, hosts = group
-    return _ORDER.index(status), -len(hosts), min(host.server_id.lower() for host in hosts)
-
-
-def _has_ended(group: Group) -> bool:
-    return bool(group[1][0].fingerprint)
-
-
 def report(run: FleetRun, run_id: str | None, skip: int = 0, **extra: object) -> Result:
     grouped: dict[object, list[Host]] = defaultdict(list)
     for host in run.hosts:
         grouped[host.verdict, host.fingerprint, host.output_note].append(host)
-    groups = [(_status(run, hosts[0]), hosts) for hosts in grouped.values()]
-    groups.sort(key=_rank)
+    groups = [Group(_status(run, hosts[0]), hosts) for hosts in grouped.values()]
+    groups.sort(key=Group.rank)
     # Only groups that have ended are the same in a later call, so `skip` counts no others.
     ended = count()
-    groups = [group for group in groups if not _has_ended(group) or next(ended) >= skip]
+    groups = [group for group in groups if not group.has_ended or next(ended) >= skip]
 
     # Room is kept for naming every host by status, whatever else has to go.
     by_status = _folded(groups)
     room = run.call.budget - size_of(by_status)
     output_chars = min(max(room // max(len(groups), 1) // 2, 400), KEPT_OUTPUT_CHARS)
     shown: list[Json] = []
-    for status, hosts in groups:
-        entry = _group(status, hosts, output_chars)
+    for group in groups:
+        entry = _entry(group, output_chars)
         if (room := room - size_of(entry) - 1) < 0 and shown:
             break
         shown.append(entry)
 
     counts = Counter(_status(run, host) for host in run.hosts)
     left_out = len(groups) - len(shown)
-    next_skip = skip + sum(map(_has_ended, groups[: len(shown)]))
-    has_more = any(map(_has_ended, groups[len(shown) :]))
+    next_skip = skip + sum(group.has_ended for group in groups[: len(shown)])
+    has_more = any(group.has_ended for group in groups[len(shown) :])
     return Result(
         {
             "counts": {status: counts[status] for status in _ORDER if counts[status]},
@@ -137,11 +141,12 @@ def _overall(counts: Counter[str]) -> Status:
 
 def _next_action(run: FleetRun, counts: Counter[str], skip: int | None) -> str | None:
     steps = []
-    if counts["running"] or counts["pending_approval"]:
+    unfinished = counts["running"] or counts["pending_approval"]
+    if unfinished:
         steps.append("Do not repeat the run: collect_fleet_run(run_id) waits for the rest.")
     if skip is not None:
         steps.append(f"collect_fleet_run(run_id, skip={skip}) shows the groups left out.")
-        if counts["running"] or counts["pending_approval"]:
+        if unfinished:
             steps.append("Groups move as hosts end: read from skip=0 once all have.")
     if counts["skipped"]:
         steps.append("max_failures was reached, so the skipped hosts were never started.")
