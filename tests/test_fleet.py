@@ -47,6 +47,7 @@ async def test_hosts_are_grouped_by_outcome_with_failures_first(fleet):
 @pytest.mark.parametrize("gives_ids", [True, False])
 async def test_outputs_that_all_differ_fit_and_are_each_read_once(fleet, gives_ids):
     ids, seen = list(fleet.world.hosts), []  # the offline ones leave no command to collect
+    names = {key: fleet.world.hosts[key].record["name"] for key in online(fleet)}
     async with connect(fleet) as gateway:
         result = await gateway.call(RUN, server_ids=ids, command="hostname")
         # Alpacon need not have received the commands in the order of server_ids.
@@ -58,11 +59,14 @@ async def test_outputs_that_all_differ_fit_and_are_each_read_once(fleet, gives_i
             seen += [g["output"].strip() for g in result["data"]["groups"] if "output" in g]
             if "groups_left_out" not in result["data"]:
                 break
-            assert result["data"]["hosts_by_status"][-1]["status"] == "success"
+            successes = result["data"]["hosts_by_status"][-1]
+            assert successes["status"] == "success"
+            if gives_ids:
+                assert members(successes, ids) >= {key for key in names if names[key] not in seen}
             more = {"skip": int(re.search(r"skip=(\d+)", result["next_action"])[1])}
             more |= {"run_id": result["run_id"], "server_ids": ids if gives_ids else None}
             result = await gateway.call("collect_fleet_run", **more, max_chars=90_000)
-    assert sorted(seen) == sorted(fleet.world.hosts[key].record["name"] for key in online(fleet))
+    assert sorted(seen) == sorted(names.values())
 
 
 async def test_a_wait_that_ends_early_is_collected_without_submitting(fleet):
