@@ -3,6 +3,7 @@
 import contextlib
 import json
 import statistics
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -57,27 +58,35 @@ async def measure(
     return {side: statistics.median(times) for side, times in samples.items()}
 
 
+async def measure_all(
+    start: Callable[[Side, Simulator], Any], sides: list[Side], specs: list[ToolSpec], rounds: int
+) -> dict[Side, Figures]:
+    """The first side is the gateway, which alone has every tool."""
+    results: dict[Side, Figures] = {side: {} for side in sides}
+    async with contextlib.AsyncExitStack() as stack:
+        players = {}
+        for side in sides:
+            sim = stack.enter_context(Simulator())
+            sim.world.variants.transfer_s = 0  # the peer does not wait for a host
+            driver = await stack.enter_async_context(start(side, sim))
+            players[side] = sim, await stack.enter_async_context(connect(sim)), driver
+        for spec in specs:
+            having = players if spec.name in PEERS_TOOLS else {sides[0]: players[sides[0]]}
+            for side, ms in (await measure(having, spec, rounds)).items():
+                results[side][spec.name] = ms
+    return results
+
+
 async def main(gateway: Side, peer: Side) -> bool:
     interfaces = drivers.SERVED | {
         "call": lambda side, sim: contextlib.nullcontext(drivers.FromShell(side, sim))
     }
     rows, slower, complete = [], [], True
     for name, start in interfaces.items():
-        specs = View(remote=name == "remote HTTP").reachable.values()
-        results: dict[Side, Figures] = {gateway: {}, peer: {}}
-        async with contextlib.AsyncExitStack() as stack:
-            players = {}
-            for side in (gateway,) if name == "call" else (gateway, peer):
-                sim = stack.enter_context(Simulator())
-                sim.world.variants.transfer_s = 0  # the peer does not wait for a host
-                driver = await stack.enter_async_context(start(side, sim))
-                players[side] = sim, await stack.enter_async_context(connect(sim)), driver
-            for spec in specs:
-                having = players if spec.name in PEERS_TOOLS else {gateway: players[gateway]}
-                figures = await measure(having, spec, 1 if name == "call" else ROUNDS)
-                for side, ms in figures.items():
-                    results[side][spec.name] = ms
-        ours, theirs = results[gateway], results[peer]
+        specs = [*View(remote=name == "remote HTTP").reachable.values()]
+        sides, rounds = ([gateway], 1) if name == "call" else ([gateway, peer], ROUNDS)
+        results = await measure_all(start, sides, specs, rounds)
+        ours, theirs = results[gateway], results.get(peer, {})
         complete &= len(ours) == len(specs)
         ratios = {tool: theirs[tool] / ours[tool] for tool in theirs if tool in ours}
         medians = [statistics.median(f.values()) if f else None for f in (ours, theirs, ratios)]
