@@ -5,9 +5,10 @@ from utils.serving.startup import prepare
 
 def main() -> None:
     prepare()
+    import server
     from utils.cli.programs import gateway_http
 
-    gateway_http()
+    gateway_http(obj=server)
 
 
 if __name__ == "__main__":

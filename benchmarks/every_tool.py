@@ -13,7 +13,7 @@ from simulator.seed import populate
 from simulator.server import Simulator
 from tests.scenes import arguments_for, set_the_stage
 from tests.support import ROOT, Gateway, connect
-from utils.handler.catalog import View
+from tools.catalog import CATALOG
 from utils.handler.declaration import ToolSpec
 
 ROUNDS = 7
@@ -83,7 +83,7 @@ async def main(gateway: Side, peer: Side) -> bool:
     }
     rows, slower, complete = [], [], True
     for name, start in interfaces.items():
-        specs = [*View(remote=name == "remote HTTP").reachable.values()]
+        specs = [*CATALOG.everything(remote=name == "remote HTTP").reachable.values()]
         sides, rounds = ([gateway], 1) if name == "call" else ([gateway, peer], ROUNDS)
         results = await measure_all(start, sides, specs, rounds)
         ours, theirs = results[gateway], results.get(peer, {})

@@ -4,19 +4,21 @@ import asyncio
 import io
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
 from rich.console import Console
 
+from server import local_session
 from simulator.tour import tour
+from tools.catalog import CATALOG
 from tools.prompts import WORKFLOWS
-from utils.handler.catalog import View
 from utils.handler.declaration import ToolSpec
 from utils.serving.surface import published
 
 ROOT = Path(__file__).parent.parent
-TOOLS = list(View(compact=True).reachable.values())
+TOOLS = list(CATALOG.everything(compact=True).reachable.values())
 
 _INTRODUCTION = """\
 # Tools
@@ -31,6 +33,8 @@ Required arguments are bold. `alpacon-gateway tools NAME` shows each argument's 
 | --- | --- |
 | read, write, destructive | Its effect. `--read-only` keeps only the reads |
 | asks | A person [confirms](security.md#confirmation) first; "retype": by the target's name |
+| runs a command | It is off when `commands` is, or `execute_command` is excluded |
+| writes a file | It is off when `webftp` is |
 | waits | It takes `timeout`, and may come back `running` |
 | MFA | In remote mode, the workspace's MFA rule for commands or for files applies |
 | no API token | Alpacon refuses it to `alpat-` and `alpst-` tokens, so it is not sent |
@@ -58,10 +62,17 @@ def _table(title: str, header: list[str], rows: list[list[str]]) -> str:
     return "\n".join([f"## {title}\n", *lines, ""])
 
 
+def _power(mark: str, when: bool | Sequence[str]) -> str:
+    return mark if isinstance(when, bool) else f"{mark} with `{'` or `'.join(when)}`"
+
+
 def _row(spec: ToolSpec) -> list[str]:
     marks = {
         spec.effect.value: True,
         "asks, retype" if spec.confirm and spec.confirm.retype else "asks": spec.confirm,
+        f"asks {spec.asks}": spec.asks,
+        _power("runs a command", spec.runs_command): spec.runs_command,
+        _power("writes a file", spec.writes_file): spec.writes_file,
         "waits": spec.waits,
         "MFA": spec.mfa,
         "no API token": spec.credential == "jwt",
@@ -69,7 +80,7 @@ def _row(spec: ToolSpec) -> list[str]:
         "compact": spec.everyday,
     }
     arguments = (
-        f"**`{name}`**" if parameter.required else f"`{name}`"
+        f"**`{name}`**" if parameter.required and not parameter.alias else f"`{name}`"
         for name, parameter in spec.own_parameters.items()
     )
     shown = ", ".join(mark for mark, applies in marks.items() if applies)
@@ -113,7 +124,7 @@ def snapshot() -> str:
 
 def picture() -> str:
     console = Console(record=True, file=io.StringIO(), width=92, markup=False, highlight=False)
-    asyncio.run(tour(console))
+    asyncio.run(tour(local_session, console))
     return console.export_svg(title="alpacon-gateway demo", code_format=_PICTURE, unique_id="demo")
 
 

@@ -65,10 +65,12 @@ def _in_state(world: World, session_id: str, *states: str) -> Json:
     return session
 
 
-def _queue(world: World, session: Json, queue: str, changes: Json) -> tuple[int, Json]:
+def _queue(
+    world: World, session: Json, queue: str, changes: Json, reason: str = ""
+) -> tuple[int, Json]:
     if any(session.get(name) for name in _QUEUES):
         raise Refusal(400, "work_session_mod_already_pending")
-    about = f"Change {', '.join(changes)} of: {session['description']}"
+    about = f"Change {', '.join(changes)} of: {session['description']}. {reason}".strip()
     asked = request_approval(
         world, "work_session_mod", about, session=session["id"], changes=changes
     )
@@ -104,7 +106,7 @@ def extend_session(world: World, request: Request, session_id: str) -> tuple[int
     if not request.body.get("reason"):
         raise Refusal(400, "work_session_extension_reason_required")
     later = _expanded(world, {"expires_at": request.body.get("expires_at")})
-    return _queue(world, session, _QUEUES[1], later)
+    return _queue(world, session, _QUEUES[1], later, request.body["reason"])
 
 
 @route("POST", f"{SESSIONS}/*/complete/")

@@ -1,5 +1,6 @@
 """`alpacon-gateway demo`: an operator's morning, as real MCP calls to a simulated workspace."""
 
+from collections.abc import Callable
 from typing import Any
 
 from mcp import Client, types
@@ -10,7 +11,7 @@ from simulator.demo import pointed_at
 from simulator.server import Simulator
 from simulator.web import Json
 from utils.config.settings import Settings
-from utils.handler.call import Session
+from utils.handler.session import Session
 from utils.serving.sdk_server import sdk_server
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -18,9 +19,9 @@ _STYLES = {"success": "green", "failed": "red", "error": "red", "critical": "red
 
 
 class Tour:
-    def __init__(self, simulator: Simulator, console: Console) -> None:
+    def __init__(self, simulator: Simulator, session: Session, console: Console) -> None:
         self._simulator, self._console = simulator, console
-        server = sdk_server(Session.local(pointed_at(simulator, Settings.model_construct())))
+        server = sdk_server(session)
         self._client = Client(server, elicitation_callback=self._confirm)
 
     async def _confirm(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
@@ -98,6 +99,7 @@ class Tour:
             )
 
 
-async def tour(console: Console | None = None) -> None:
+async def tour(session_for: Callable[[Settings], Session], console: Console | None = None) -> None:
     with Simulator() as simulator:
-        await Tour(simulator, console or Console(markup=False, highlight=False)).run()
+        session = session_for(pointed_at(simulator, Settings.model_construct()))
+        await Tour(simulator, session, console or Console(markup=False, highlight=False)).run()

@@ -10,6 +10,15 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
@@ -22,7 +31,7 @@ def home(request, tmp_path, monkeypatch):
         return None
     for name in os.environ:
         ours = name.startswith(
-            ("ALPACON", "AUTH0", "ANTHROPIC", "OTEL", "AI_AGENT", "CLAUDE_MODEL")
+            ("ALPACON", "AUTH0", "ANTHROPIC", "OTEL", "AI_AGENT", "CLAUDE_MODEL", "XDG_")
         )
         if ours or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
@@ -45,6 +54,12 @@ def era(request):
 
 
 @pytest.fixture
-async def gateway(sim):
-    async with connect(sim) as connected:
+def adapter():
+    """Which server carries the catalog. A module overrides this to run on both."""
+    return "sdk"
+
+
+@pytest.fixture
+async def gateway(sim, adapter):
+    async with connect(sim, adapter=adapter) as connected:
         yield connected

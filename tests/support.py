@@ -12,9 +12,9 @@ from pathlib import Path
 
 from mcp import Client, types
 
+from server import local_server, local_session
 from simulator.seed import stable_id
 from utils.config.settings import Settings
-from utils.handler.call import Session
 from utils.serving.sdk_server import sdk_server
 
 ROOT = Path(__file__).parent.parent
@@ -60,11 +60,14 @@ class Gateway:
 
 
 @contextlib.asynccontextmanager
-async def connect(sim, token=None, era="auto", client=None, http=None, **settings):
+async def connect(sim, token=None, era="auto", client=None, http=None, adapter="sdk", **settings):
     if sim:
         token = token or sim.world.issue_token("login")
         settings.setdefault("variables", sim.variables(token))
-    server = sdk_server(Session.local(Settings.load(**settings), http))
+    settings.setdefault("confirm", "auto" if client else "never")
+    session = local_session(Settings.load(**settings), http=http)
+    # FastMCP's own client would hide the protocol, so its low-level server is connected to.
+    server = sdk_server(session) if adapter == "sdk" else local_server(session)._mcp_server
     async with Client(server, mode=era, **(client or {})) as connected:
         yield Gateway(connected, token)
 

@@ -6,15 +6,15 @@ import re
 import pytest
 
 from tests.support import DB, ROOT, WEB, Person, connect, writes
+from tools.catalog import CATALOG
 from utils.client.next_steps import BY_CODE
-from utils.handler.catalog import View
 from utils.handler.search import search
 from utils.serving.instructions import instructions_for
 
 pytestmark = pytest.mark.anyio
 
 PEER_LIST_CHARS = 137_392
-TOOLS = View(compact=True).reachable
+TOOLS = CATALOG.everything(compact=True).reachable
 
 
 async def listing_size(gateway):
@@ -48,13 +48,13 @@ def test_advice_names_only_real_tools():
     texts = [
         *BY_CODE.values(),
         *(s.description for s in TOOLS.values()),
-        instructions_for(View(), False),
+        instructions_for(CATALOG.everything(), False),
     ]
     assert {*re.findall(verbs, " ".join(texts))} - arguments <= TOOLS.keys()
 
 
 def test_the_instructions_are_short_and_forbid_fallbacks():
-    text = instructions_for(View(read_only=True, compact=True), demo=True)
+    text = instructions_for(CATALOG.everything(compact=True).narrowed(read_only=True), demo=True)
     assert len(text) < 2000 and "Never fall back on ssh" in text
 
 
@@ -73,7 +73,7 @@ def test_serving_code_starts_no_process_and_tools_know_no_transport():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({}, "server_id is required."),
+        ({}, "server_id or host is required."),
         (
             {"server_id": WEB, "comand": "SECRET"},
             "comand is not an argument here. Did you mean command?",
@@ -110,7 +110,7 @@ async def test_compact_mode_reaches_the_rest_under_the_same_rules(sim, era):
         assert "call_write_tool" in (await gateway.error("call_read_tool", **doom))["message"]
         assert (await gateway.error("call_read_tool", name="get_iam_user"))["field"] == "user_id"
         await gateway.error("call_write_tool", name="call_write_tool", arguments=doom)
-        assert (await gateway.error("call_write_tool", **doom))["error_code"] == "not_confirmed"
+        assert (await gateway.error("call_write_tool", **doom))["error_code"] == "name_mismatch"
         assert not writes(sim)
         person.answer = "db-01"
         await gateway.data("call_write_tool", **doom)
@@ -150,4 +150,6 @@ QUERIES = {
 
 @pytest.mark.parametrize("query", QUERIES)
 def test_search_understands_an_operators_words(query):
-    assert QUERIES[query] in [spec.name for spec in search([*View().reachable.values()], query)[:5]]
+    assert QUERIES[query] in [
+        spec.name for spec in search([*CATALOG.everything().reachable.values()], query)[:5]
+    ]

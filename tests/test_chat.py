@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -104,7 +105,9 @@ def chat(sim):
         command, rest, env=env, encoding="utf-8", timeout=30, dimensions=(50, 500)
     )
     yield Chat(terminal, api.asked)
-    terminal.close(force=True)
+    terminal.kill(signal.SIGKILL)
+    terminal.wait()  # `close` gives a process a tenth of a second, and raises if it takes longer
+    terminal.close()
     api.shutdown()
 
 

@@ -51,7 +51,7 @@ async def test_a_sudo_denial_is_shown_even_when_the_line_exits_0(gateway):
 
 
 async def test_a_name_is_refused_before_any_request(sim, gateway):
-    assert "list_servers" in (await gateway.run("uptime", "web-01"))["message"]
+    assert "`host`" in (await gateway.run("uptime", "web-01"))["message"]
     assert not sim.requests
 
 

@@ -2,7 +2,7 @@ import pytest
 from mcp import types
 
 from tests.support import DB, Person, connect, writes
-from utils.handler.catalog import View
+from tools.catalog import CATALOG
 
 pytestmark = pytest.mark.anyio
 
@@ -61,7 +61,7 @@ async def test_an_answer_to_a_question_never_asked_counts_for_nothing(sim):
 
 def test_whatever_deletes_revokes_or_rotates_is_declared_to_ask():
     verbs = ("delete_", "remove_", "unregister_", "revoke_", "rotate_", "approve_revoke")
-    tools = View().reachable
+    tools = CATALOG.everything().reachable
     assert [name for name in tools if name.startswith(verbs) and not tools[name].confirm] == []
     retyped = {name for name, spec in tools.items() if spec.confirm and spec.confirm.retype}
     assert retyped == {"unregister_server", "delete_iam_user", "delete_certificate_authority"}

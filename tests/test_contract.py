@@ -10,7 +10,14 @@ CONTRACT = ROOT / "tests/contract"
 
 
 def check(*options):
-    command = [sys.executable, "-m", "tests.contract.check", *options, "--", *program()]
+    command = [
+        sys.executable,
+        "-m",
+        "tests.contract.check",
+        *options,
+        "--",
+        *program("main", "--confirm", "never"),
+    ]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300).stdout
 
 

@@ -7,20 +7,21 @@ from pathlib import Path
 import pytest
 from mcp import MCPError, types
 
+from server import local_session
 from simulator.server import Simulator
-from tests.scenes import arguments_for, set_the_stage, table_for
+from tests.scenes import arguments_for, files, questions, set_the_stage, table_for
 from tests.support import DB, WEB, connect
+from tools.catalog import CATALOG
 from tools.prompts import WORKFLOWS
 from utils.client.api import HARMLESS_POSTS
 from utils.config.settings import Settings
 from utils.handler import READ
-from utils.handler.call import Caller, Session
-from utils.handler.catalog import View
+from utils.handler.caller import Caller
 from utils.handler.run import run_tool
 
 pytestmark = pytest.mark.anyio
 
-TOOLS = View().reachable
+TOOLS = CATALOG.everything().reachable
 READS = [name for name, spec in TOOLS.items() if spec.effect is READ]
 HELD = {
     *("work_session_create", "work_session_extend", "work_session_add_sudo_policy"),
@@ -47,14 +48,11 @@ SHOWS = {
     "patched": "list_server_notes",
     "batch-": "list_registration_tokens",
     "--token [masked by gateway]": "get_registration_guide",
-    "/srv/staged": "webftp_uploads_list webftp_downloads_list",
-    "Done.": "webftp_check_status",
-    "port = 8080": "read_remote_file",
     "peak_at": "get_cpu_usage get_memory_usage get_disk_usage get_disk_io get_network_traffic "
     "get_server_metrics_summary",
     "avg_read_bps": "get_top_servers",
     "cpu-usage": "get_alert_rules",
-    "worker-01": "fleet_health list_alerts",
+    "worker-01": "list_alerts",
     "alpamon": "list_events search_events",
     "Ubuntu": "get_os_version",
     "boot_time": "get_system_time",
@@ -83,6 +81,9 @@ SHOWS = {
     "read_only": "list_api_token_presets",
 }
 EXPECTED = {tool: text for text, tools in SHOWS.items() for tool in tools.split()}
+EXPECTED |= files.SHOWS | questions.SHOWS
+STATUS = dict.fromkeys(HELD, "pending_approval") | dict.fromkeys(QUEUED, "running")
+STATUS |= files.STATUS | questions.STATUS
 
 
 def state_of(sim):
@@ -97,14 +98,14 @@ def check_content(name, arguments, shown):
     assert not re.search("simulated-(secret|password)|X-Amz-Signature=[0-9a-f]", shown)
 
 
+@pytest.mark.parametrize("adapter", ["sdk", pytest.param("fastmcp", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", TOOLS)
 async def test_each_tool_has_its_effect(sim, gateway, name):
     spec = TOOLS[name]
     arguments = arguments_for(sim, spec, await set_the_stage(sim, gateway, name))
     before = state_of(sim)
     result = await gateway.call(name, **arguments)
-    usual = "pending_approval" if name in HELD else "running" if name in QUEUED else "success"
-    assert result["status"] == usual, result
+    assert result["status"] == STATUS.get(name, "success"), result
     after = state_of(sim)
     if spec.effect is READ:
         check_content(name, arguments, json.dumps(result))
@@ -115,7 +116,7 @@ async def test_each_tool_has_its_effect(sim, gateway, name):
         assert b"Ubuntu" in Path("saved").read_bytes()
     else:
         assert after != before
-        assert ("fresh" in after) == ("fresh" in str(arguments)) or "reason" in arguments
+        assert ("fresh" in after) == ("fresh" in str(arguments))
     if "key" in spec.reveals:
         assert result["data"]["key"] in after
 
@@ -169,10 +170,13 @@ async def test_read_only_mode_lists_no_write_and_the_client_sends_none(sim, gate
     async with connect(sim, read_only=True) as limited:
         assert await limited.tool_names() == READS
         assert "read-only" in limited.client.instructions
-        assert (await limited.client.call_tool("delete_webhook", {"webhook_id": "x"})).is_error
+        with pytest.raises(MCPError, match=r"Unknown tool.*read-only"):
+            await limited.client.call_tool("delete_webhook", {"webhook_id": "x"})
 
     # Past the listing too: every tool is run, as if a bug had let it through.
-    session = Session.local(Settings(read_only=True, variables=sim.variables(gateway.token)))
+    session = local_session(
+        Settings(read_only=True, confirm="never", variables=sim.variables(gateway.token))
+    )
     for name, spec in TOOLS.items():
         arguments = arguments_for(sim, spec, await set_the_stage(sim, gateway, name))
         sim.requests.clear()
@@ -183,7 +187,7 @@ async def test_read_only_mode_lists_no_write_and_the_client_sends_none(sim, gate
             assert reply.is_error, name
         Path("saved").unlink(missing_ok=True)
         sim.world.host(WEB).files.clear()
-    await session.runtime.http.aclose()
+    await session.runtime.aclose()
 
 
 async def test_api_tokens_are_told_why_they_cannot_manage_tokens(sim):
@@ -194,6 +198,7 @@ async def test_api_tokens_are_told_why_they_cannot_manage_tokens(sim):
         assert await gateway.data("list_api_token_presets")
 
 
+@pytest.mark.parametrize("adapter", ["sdk", "fastmcp"])
 async def test_each_resource_reads_through_its_tool(sim, gateway):
     await set_the_stage(sim, gateway, "webftp_command")
     templates = (await gateway.client.list_resource_templates()).resource_templates
@@ -228,6 +233,7 @@ async def test_toolsets_and_exclusions_shape_tools_resources_and_prompts(sim):
             assert named and {*named} <= {*names}
 
 
+@pytest.mark.parametrize("adapter", ["sdk", "fastmcp"])
 async def test_each_prompt_names_real_tools_and_quotes_its_arguments(gateway):
     for workflow in WORKFLOWS:
         given = dict.fromkeys(workflow.arguments, 'a "b"\n- c')

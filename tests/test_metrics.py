@@ -2,7 +2,7 @@ import pytest
 
 from simulator.seed import stable_id
 from tests.support import API, DB, WEB
-from utils.shaping.series import in_time_order, summarize
+from tools.alpacon.series import in_time_order, summarize
 
 pytestmark = pytest.mark.anyio
 

@@ -20,7 +20,7 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 from mcp.client.sse import sse_client
 
-from server import local_server
+from server import local_server, local_session
 from tests.remote.cluster import User
 from tests.support import (
     DB,
@@ -36,7 +36,6 @@ from tests.support import (
     serving,
 )
 from utils.config.settings import Settings
-from utils.handler.call import Session
 
 pytestmark = pytest.mark.anyio
 
@@ -149,7 +148,7 @@ def test_another_address_needs_a_bearer_secret(sim):
 
 async def test_fastmcp_serves_the_same_surface(sim, gateway, era):
     settings = Settings(variables=sim.variables(gateway.token))
-    async with fastmcp.Client(local_server(Session.local(settings)), mode=era) as client:
+    async with fastmcp.Client(local_server(local_session(settings)), mode=era) as client:
         assert await client.list_tools() == (await gateway.client.list_tools()).tools
         templates = (await gateway.client.list_resource_templates()).resource_templates
         assert [t.uri_template for t in await client.list_resource_templates()] == [

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tools.alpacon.params import ServerId
+from tools.alpacon.paths import RemotePath
 from utils.config.settings import Settings
 from utils.errors import GatewayError, InvalidArgument
 from utils.handler.arguments import validate
-from utils.handler.params import Id, RemotePath, ServerId
+from utils.handler.params import Id
 from utils.handler.schema import Parameter
 from utils.remote.seal import Sealer
 from utils.shaping.clean import Cleaner

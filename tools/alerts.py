@@ -4,8 +4,9 @@ from typing import Annotated, Literal, Unpack
 
 from typing_extensions import TypedDict
 
+from tools.alpacon.params import ServerId, ServerList
 from utils.handler import DESTRUCTIVE, READ, WHOLE_ROWS, WRITE, Api, Confirm, mcp_tool_handler
-from utils.handler.params import Id, Paging, ServerId
+from utils.handler.params import Id, Paging
 
 RULES, OVERRIDES = "metrics/alert-rules/", "metrics/rule-overrides/"
 Severity = Annotated[str, "critical, warning or info"]
@@ -128,7 +129,7 @@ async def get_alert_rule_recipients(api: Api, rule_id: Id) -> object:
 async def preview_alert_rule(
     api: Api,
     rule_id: Annotated[Id, "A saved rule to start from"] | None = None,
-    servers: Annotated[list[ServerId], "At most 20"] | None = None,
+    servers: Annotated[ServerList, "At most 20"] | None = None,
     window_s: Annotated[int, "How far back: 60 s to 7 days"] | None = None,
     **rule: Unpack[Rule],
 ) -> object:

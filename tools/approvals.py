@@ -2,6 +2,8 @@
 
 from typing import Annotated, Unpack
 
+from tools.alpacon.params import ServerId, ServerList
+from tools.alpacon.times import Timestamp
 from utils.handler import (
     DESTRUCTIVE,
     READ,
@@ -12,7 +14,8 @@ from utils.handler import (
     Result,
     mcp_tool_handler,
 )
-from utils.handler.params import Id, Paging, ServerId, Timestamp
+from utils.handler.declaration import futile_in
+from utils.handler.params import Id, Paging
 from utils.shaping.result import pending
 
 BASE = "approvals/approvals/"
@@ -44,7 +47,12 @@ async def get_approval_request(api: Api, request_id: Id) -> object:
 
 @mcp_tool_handler(
     DESTRUCTIVE,
-    confirm=Confirm("Withdraw the request", BASE + "{request_id}/", "request_type description"),
+    confirm=Confirm(
+        "Withdraw the request",
+        BASE + "{request_id}/",
+        "request_type description",
+        futile=futile_in("approved", "rejected", "cancelled", "expired"),
+    ),
     keywords="withdraw retract",
 )
 async def cancel_approval_request(api: Api, request_id: Id) -> object:
@@ -77,7 +85,7 @@ async def list_sudo_policies(
 @mcp_tool_handler(WRITE, keywords="root privilege elevate")
 async def request_sudo_policy(
     api: Api,
-    servers: list[ServerId],
+    servers: ServerList,
     commands: Annotated[list[str], "Patterns; * is a wildcard"],
     reason: str,
     users: Annotated[list[str], "User ids"] | None = None,

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Unpack
 
+from tools.alpacon.params import PLACE, ServerId
 from utils.client.pages import walk_cursor
 from utils.handler import READ, WHOLE_ROWS, Api, Call, Result, mcp_tool_handler
-from utils.handler.params import CursorPaging, Id, Paging, ServerId, Uuid
-
-PLACE = "/{region}/{workspace}"
+from utils.handler.params import CursorPaging, Id, Paging, Uuid
 
 
 @mcp_tool_handler(

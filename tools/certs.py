@@ -5,14 +5,15 @@ from urllib.parse import urlsplit
 
 from typing_extensions import TypedDict
 
+from tools.alpacon.params import PLACE, ServerId
 from utils.errors import BadReply, InvalidArgument
 from utils.handler import DESTRUCTIVE, READ, WRITE, Api, Confirm, mcp_tool_handler
-from utils.handler.params import Id, Paging, ServerId, must
+from utils.handler.declaration import futile_in
+from utils.handler.params import Id, Paging, must
 
 CAS, CSRS, CERTS, REVOCATIONS = (
     f"cert/{kind}/" for kind in ("authorities", "sign-requests", "certificates", "revoke-requests")
 )
-PLACE = "/{region}/{workspace}"
 
 Owner = Annotated[str, "User id"]
 Csr = Annotated[
@@ -131,7 +132,13 @@ async def submit_sign_request(api: Api, csr_id: Id, csr_text: Csr) -> object:
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE, confirm=Confirm("Delete the sign request", CSRS + "{csr_id}/", "common_name")
+    DESTRUCTIVE,
+    confirm=Confirm(
+        "Delete the sign request",
+        CSRS + "{csr_id}/",
+        "common_name",
+        futile=futile_in("signed", "canceled"),
+    ),
 )
 async def delete_sign_request(api: Api, csr_id: Id) -> object:
     """Cancel a sign request that is not signed yet."""
@@ -177,7 +184,14 @@ async def get_certificate(api: Api, certificate_id: Id) -> object:
 
 @mcp_tool_handler(
     DESTRUCTIVE,
-    confirm=Confirm("Revoke the certificate", CERTS + "{certificate_id}/", "common_name"),
+    confirm=Confirm(
+        "Revoke the certificate",
+        CERTS + "{certificate_id}/",
+        "common_name",
+        futile=lambda certificate, _: (
+            "It is revoked already." if certificate.get("is_revoked") else None
+        ),
+    ),
     keywords="compromised",
 )
 async def revoke_certificate(
@@ -209,8 +223,9 @@ async def get_revoke_request(api: Api, revoke_id: Id) -> object:
 
 
 def _confirm_revocation(action: str) -> Confirm:
-    label = "common_name certificate.common_name certificate"
-    return Confirm(action, REVOCATIONS + "{revoke_id}/", label)
+    path = REVOCATIONS + "{revoke_id}/"
+    decided = futile_in("revoked", "denied", "canceled")
+    return Confirm(action, path, "common_name", named_by=("certificate", CERTS), futile=decided)
 
 
 @mcp_tool_handler(DESTRUCTIVE, confirm=_confirm_revocation("Revoke the certificate"))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from annotated_types import Ge, Le, MaxLen
 
 from utils.errors import InvalidArgument
-from utils.handler import DESTRUCTIVE, READ, Call, Json, Result, mcp_tool_handler
+from utils.handler import DESTRUCTIVE, READ, Caller, Json, Result, Session, mcp_tool_handler
 from utils.handler.declaration import ToolSpec
 from utils.handler.params import Text
 from utils.handler.run import find_tool, run_tool
@@ -22,14 +22,14 @@ def _proxy_for(spec: ToolSpec) -> str:
 
 @mcp_tool_handler(READ, credential="none", everyday=True)
 async def find_tools(
-    call: Call,
+    session: Session,
     query: Annotated[Text, MaxLen(500), "The job, in plain words"],
     limit: Annotated[int, Ge(1), Le(20)] = 5,
 ) -> Result:
     """Search the tools that are not listed here: users, groups, alert rules, certificates, tokens,
     ACLs, audit logs, approvals, webhooks, packages and more. Gives each one's arguments.
     """
-    tools = [spec for spec in call.session.view.reachable.values() if spec.toolset != "discovery"]
+    tools = [spec for spec in session.view.reachable.values() if spec.toolset != "discovery"]
     found: list[Json] = [
         {
             "name": spec.name,
@@ -42,22 +42,28 @@ async def find_tools(
     return Result(found, note=None if found else "Nothing matches. Try other words.")
 
 
-async def _forward(call: Call, name: str, arguments: Json | None) -> Reply:
-    spec = find_tool(call.session, name)
+async def _forward(
+    session: Session, caller: Caller, proxy: str, name: str, arguments: Json | None
+) -> Reply:
+    spec = find_tool(session, name)
     if spec.toolset == "discovery":
         raise InvalidArgument("name", "is a proxy itself. Call it directly")
-    if _proxy_for(spec) != call.spec.name:
+    if _proxy_for(spec) != proxy:
         raise InvalidArgument("name", f"is a {spec.effect} tool. Use {_proxy_for(spec)}")
-    return await run_tool(call.session, call.caller, spec, arguments or {})
+    return await run_tool(session, caller, spec, arguments or {})
 
 
 @mcp_tool_handler(READ, credential="none", everyday=True)
-async def call_read_tool(call: Call, name: Name, arguments: Arguments | None = None) -> Reply:
+async def call_read_tool(
+    session: Session, caller: Caller, name: Name, arguments: Arguments | None = None
+) -> Reply:
     """Call any tool that only reads."""
-    return await _forward(call, name, arguments)
+    return await _forward(session, caller, "call_read_tool", name, arguments)
 
 
 @mcp_tool_handler(DESTRUCTIVE, credential="none", everyday=True)
-async def call_write_tool(call: Call, name: Name, arguments: Arguments | None = None) -> Reply:
+async def call_write_tool(
+    session: Session, caller: Caller, name: Name, arguments: Arguments | None = None
+) -> Reply:
     """Call any tool that changes something, under that tool's own checks and confirmation."""
-    return await _forward(call, name, arguments)
+    return await _forward(session, caller, "call_write_tool", name, arguments)

@@ -1,7 +1,8 @@
 """What agents report about their servers."""
 
+from tools.alpacon.params import ServerId
 from utils.handler import READ, Api, mcp_tool_handler
-from utils.handler.params import Id, Limit, ServerId
+from utils.handler.params import Id, Limit
 
 PATH = "events/events/"
 ROWS = "id server.name reporter record description added_at"

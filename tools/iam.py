@@ -6,13 +6,13 @@ from typing import Annotated, Literal, Unpack
 from annotated_types import MinLen
 from typing_extensions import TypedDict
 
+from tools.alpacon.params import PLACE
 from utils.handler import DESTRUCTIVE, READ, WHOLE_ROWS, WRITE, Api, Confirm, mcp_tool_handler
 from utils.handler.params import Paging, Uuid, must
 
 USERS, GROUPS, MEMBERSHIPS, APPS = (
     f"iam/{kind}/" for kind in ("users", "groups", "memberships", "applications")
 )
-PLACE = "{region}/{workspace}"
 
 GroupName = Annotated[
     str,
@@ -35,7 +35,7 @@ class GroupText(TypedDict, total=False):
 @mcp_tool_handler(
     READ,
     rows="id username first_name last_name email is_active is_staff is_superuser",
-    uri=USERS + PLACE,
+    uri="iam/users" + PLACE,
     keywords="admins who has access",
 )
 async def list_iam_users(api: Api, username: str | None = None, **paging: Unpack[Paging]) -> object:
@@ -43,7 +43,7 @@ async def list_iam_users(api: Api, username: str | None = None, **paging: Unpack
     return await api.get(USERS, username=username, **paging)
 
 
-@mcp_tool_handler(READ, uri=USERS + PLACE + "/{user_id}")
+@mcp_tool_handler(READ, uri="iam/users" + PLACE + "/{user_id}")
 async def get_iam_user(api: Api, user_id: Uuid) -> object:
     """One user's profile and roles."""
     return await api.get(f"{USERS}{user_id}/")
@@ -85,13 +85,13 @@ async def invite_workspace_user(api: Api, email: str) -> object:
     return await api.post("workspaces/users/invite/", email=email)
 
 
-@mcp_tool_handler(READ, rows="id name display_name num_members", uri=GROUPS + PLACE)
+@mcp_tool_handler(READ, rows="id name display_name num_members", uri="iam/groups" + PLACE)
 async def list_iam_groups(api: Api, name: str | None = None, **paging: Unpack[Paging]) -> object:
     """The workspace's groups."""
     return await api.get(GROUPS, name=name, **paging)
 
 
-@mcp_tool_handler(READ, uri=GROUPS + PLACE + "/{group_id}")
+@mcp_tool_handler(READ, uri="iam/groups" + PLACE + "/{group_id}")
 async def get_iam_group(api: Api, group_id: Uuid) -> object:
     """One group, with its members and servers."""
     return await api.get(f"{GROUPS}{group_id}/")
@@ -115,7 +115,7 @@ async def delete_iam_group(api: Api, group_id: Uuid) -> object:
     return await api.delete(f"{GROUPS}{group_id}/")
 
 
-@mcp_tool_handler(READ, rows="id group_name user.id user.name role", uri=MEMBERSHIPS + PLACE)
+@mcp_tool_handler(READ, rows="id group_name user.id user.name role", uri="iam/memberships" + PLACE)
 async def list_iam_memberships(
     api: Api, group_id: Uuid | None = None, **paging: Unpack[Paging]
 ) -> object:
@@ -141,13 +141,15 @@ async def remove_iam_member(api: Api, membership_id: Uuid) -> object:
     return await api.delete(f"{MEMBERSHIPS}{membership_id}/")
 
 
-@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=APPS + PLACE, keywords="service accounts bots")
+@mcp_tool_handler(
+    READ, rows=WHOLE_ROWS, uri="iam/applications" + PLACE, keywords="service accounts bots"
+)
 async def list_iam_applications(api: Api, **paging: Unpack[Paging]) -> object:
     """Applications: the machine identities that hold service tokens."""
     return await api.get(APPS, **paging)
 
 
-@mcp_tool_handler(READ, uri=APPS + PLACE + "/{app_id}")
+@mcp_tool_handler(READ, uri="iam/applications" + PLACE + "/{app_id}")
 async def get_iam_application(api: Api, app_id: Uuid) -> object:
     """One application."""
     return await api.get(f"{APPS}{app_id}/")

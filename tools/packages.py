@@ -2,15 +2,17 @@
 
 from typing import Unpack
 
+from tools.alpacon.params import PLACE, ServerId
 from utils.handler import DESTRUCTIVE, READ, WHOLE_ROWS, Api, Confirm, mcp_tool_handler
-from utils.handler.params import Id, Paging, ServerId
+from utils.handler.params import Id, Paging
 
 SYSTEM, PYTHON = "packages/system/entries/", "packages/python/entries/"
-PLACE = "/{region}/{workspace}/{server_id}"
 _DOUBT = "The vendor's CLI treats this endpoint as a store of uploaded package files."
 
 
-@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri="packages/system" + PLACE, doubt=_DOUBT)
+@mcp_tool_handler(
+    READ, rows=WHOLE_ROWS, uri="packages/system" + PLACE + "/{server_id}", doubt=_DOUBT
+)
 async def list_system_package_entries(
     api: Api, server_id: ServerId, **paging: Unpack[Paging]
 ) -> object:
@@ -35,7 +37,11 @@ async def remove_system_package(api: Api, entry_id: Id) -> object:
 
 
 @mcp_tool_handler(
-    READ, rows=WHOLE_ROWS, uri="packages/python" + PLACE, doubt=_DOUBT, keywords="pip"
+    READ,
+    rows=WHOLE_ROWS,
+    uri="packages/python" + PLACE + "/{server_id}",
+    doubt=_DOUBT,
+    keywords="pip",
 )
 async def list_python_packages(api: Api, server_id: ServerId, **paging: Unpack[Paging]) -> object:
     """Alpacon's Python package entries, which may differ from what is installed."""

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Unpack
 from annotated_types import MaxLen, MinLen
 from typing_extensions import TypedDict
 
+from tools.alpacon.hosts import folded, hosts_by_id
+from tools.alpacon.params import PLACE, ServerId, ServerList
 from utils.client.api import NULL
 from utils.errors import InvalidArgument
 from utils.handler import (
@@ -18,11 +20,11 @@ from utils.handler import (
     Json,
     mcp_tool_handler,
 )
-from utils.handler.confirmation import name_of
-from utils.handler.params import Id, Paging, ServerId, Text
+from utils.handler.confirmation import confirm, record_at, will_ask
+from utils.handler.params import Id, Paging, Text
+from utils.shaping.rows import name_from
 
 COMMANDS, SERVERS, FILES = (f"security/{kind}-acl/" for kind in ("command", "server", "file"))
-PLACE = "/{region}/{workspace}"
 _FILTER_DOUBT = "The filter is sent as `api_token`; the vendor's CLI sends `token`."
 
 Pattern = Annotated[Text, "* is a wildcard"]
@@ -45,8 +47,8 @@ class Account(TypedDict, total=False):
     groupname: AclGroup
 
 
-def _holder(given: Holder, *, required: bool) -> Json:
-    api_token, service_token = given.get("api_token_id"), given.get("service_token_id")
+def _holder(arguments: Holder, *, required: bool) -> Json:
+    api_token, service_token = arguments.get("api_token_id"), arguments.get("service_token_id")
     if api_token and service_token:
         raise InvalidArgument("service_token_id", "cannot be combined with api_token_id")
     if required and not (api_token or service_token):
@@ -54,14 +56,14 @@ def _holder(given: Holder, *, required: bool) -> Json:
     return {"token": api_token, "service_token": service_token}
 
 
-async def _list(api: Api, path: str, given: HolderFilter) -> object:
-    holder = _holder(given, required=False)
+async def _list(api: Api, path: str, arguments: HolderFilter) -> object:
+    holder = _holder(arguments, required=False)
     return await api.get(
         path,
         api_token=holder["token"],
         service_token=holder["service_token"],
-        page=given.get("page"),
-        page_size=given.get("page_size"),
+        page=arguments.get("page"),
+        page_size=arguments.get("page_size"),
     )
 
 
@@ -132,20 +134,24 @@ async def delete_server_acl(api: Api, acl_id: Id) -> object:
     return await api.delete(f"{SERVERS}{acl_id}/")
 
 
-@mcp_tool_handler(DESTRUCTIVE)
+@mcp_tool_handler(DESTRUCTIVE, asks="always, before it removes access")
 async def bulk_server_acl(
     call: Call,
     action: Literal["add", "remove"],
-    server_ids: Annotated[list[ServerId], MinLen(1), MaxLen(100)],
+    server_ids: Annotated[ServerList, MinLen(1), MaxLen(100)],
     **holder: Unpack[Holder],
 ) -> object:
     """Give one token access to many servers, or take it away."""
     body = _holder(holder, required=True)
     if action == "add":
         return await call.api.post(f"{SERVERS}bulk/", servers=server_ids, **body)
-    name = body["token"] and await name_of(call, f"auth/tokens/{body['token']}/")
-    token = name or body["token"] or body["service_token"]
-    await call.confirm(f"Revoke the access of token {token} to {len(server_ids)} server(s)?")
+    token, which = body["token"] or body["service_token"], ""
+    if will_ask(call):
+        record = body["token"] and await record_at(call, f"auth/tokens/{token}/")
+        token = name_from(record, "name") or token
+        which = f" ({folded(await hosts_by_id(call.api, server_ids))})"
+    question = f'Revoke the access of token "{token}" to {len(server_ids)} server(s){which}'
+    await confirm(call, question, always=True)
     return await call.api.post(f"{SERVERS}bulk/delete/", servers=server_ids, **body)
 
 

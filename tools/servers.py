@@ -1,13 +1,26 @@
 """Servers, their notes, their agents and their registration."""
 
-from typing import Annotated, Literal, Unpack
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Unpack
 
 from annotated_types import MaxLen
 from typing_extensions import TypedDict
 
+from tools.alpacon.params import ServerFilters, ServerId
+from utils.client.next_steps import BY_CODE
 from utils.client.pages import FULL_PAGE, all_rows
-from utils.handler import DESTRUCTIVE, READ, WRITE, Api, Call, Confirm, Result, mcp_tool_handler
-from utils.handler.params import Id, Paging, ServerFilters, ServerId, Text, Uuid
+from utils.handler import (
+    DESTRUCTIVE,
+    READ,
+    WRITE,
+    Api,
+    Call,
+    Confirm,
+    Json,
+    Result,
+    mcp_tool_handler,
+)
+from utils.handler.params import Id, Paging, Text, Uuid
 from utils.shaping.rows import dig
 
 URI = "servers/{region}/{workspace}"
@@ -81,9 +94,24 @@ async def star_server(
     return await api.post(f"servers/servers/{server_id}/star/", status=status)
 
 
+def _still_connected(server: Json, arguments: Mapping[str, Any]) -> str | None:
+    if server.get("is_connected") is True and not arguments.get("auto"):
+        return BY_CODE["server_cannot_be_deleted"]
+    return None
+
+
 @mcp_tool_handler(
     DESTRUCTIVE,
-    confirm=Confirm("Unregister the server", "servers/servers/{server_id}/", retype=True),
+    confirm=Confirm(
+        "Unregister the server",
+        "servers/servers/{server_id}/",
+        retype=True,
+        effects={
+            "auto": "It is removed even while it is connected.",
+            "purge_provisioned_accounts": "The OS accounts that Alpacon made are deleted too.",
+        },
+        futile=_still_connected,
+    ),
     keywords="delete decommission retire",
 )
 async def unregister_server(
@@ -171,7 +199,8 @@ async def update_server_note(
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE, confirm=Confirm("Delete the note", "servers/notes/{note_id}/", "content")
+    DESTRUCTIVE,
+    confirm=Confirm("Delete the note", "servers/notes/{note_id}/", "server.name content"),
 )
 async def delete_server_note(api: Api, note_id: Id) -> object:
     """Delete a server note."""

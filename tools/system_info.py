@@ -2,10 +2,11 @@
 
 from typing import Annotated, Unpack
 
-from utils.client.concurrency import each, parts
+from tools.alpacon.params import ServerId
+from utils.client.concurrency import gather_named, map_concurrently
 from utils.client.pages import all_rows
 from utils.handler import READ, WHOLE_ROWS, Api, Json, mcp_tool_handler
-from utils.handler.params import Limit, Paging, ServerId
+from utils.handler.params import Limit, Paging
 from utils.shaping.rows import is_list, items_of
 
 URI = "system/{region}/{workspace}/{server_id}/"
@@ -21,7 +22,9 @@ async def _single(api: Api, kind: str, server_id: str) -> object:
 
 async def _disks(api: Api, server_id: str) -> Json:
     kinds = ("disks", "partitions")
-    lists = await each(lambda kind: all_rows(api, f"proc/{kind}/", server=server_id), kinds)
+    lists = await map_concurrently(
+        lambda kind: all_rows(api, f"proc/{kind}/", server=server_id), kinds
+    )
     return dict(zip(kinds, lists, strict=True))
 
 
@@ -93,7 +96,7 @@ async def get_disk_info(api: Api, server_id: ServerId) -> Json:
 @mcp_tool_handler(READ, uri="servers/{region}/{workspace}/{server_id}/overview")
 async def get_server_overview(api: Api, server_id: ServerId) -> Json:
     """A server's hardware, OS, time, interfaces and disks in one call."""
-    return await parts(
+    return await gather_named(
         system_info=_single(api, "info", server_id),
         os_version=_single(api, "os", server_id),
         system_time=_single(api, "time", server_id),

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Unpack
 
+from tools.alpacon.params import PLACE
+from tools.alpacon.times import Timestamp
 from utils.client.api import NULL
 from utils.errors import InvalidArgument
 from utils.handler import DESTRUCTIVE, READ, WRITE, Api, Confirm, mcp_tool_handler
-from utils.handler.params import Paging, Timestamp, Uuid
+from utils.handler.params import Paging, Uuid
 
 BASE = "auth/tokens/"
-PLACE = "/{region}/{workspace}"
 Scopes = Annotated[list[str], "From list_api_token_scopes"]
 
 

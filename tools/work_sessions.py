@@ -5,6 +5,8 @@ from typing import Annotated, Unpack
 from annotated_types import Ge, Le, MinLen
 from typing_extensions import TypedDict
 
+from tools.alpacon.params import ServerList
+from tools.alpacon.times import Timestamp
 from utils.client.pages import walk_cursor
 from utils.errors import BadReply, InvalidArgument
 from utils.handler import (
@@ -18,7 +20,8 @@ from utils.handler import (
     Result,
     mcp_tool_handler,
 )
-from utils.handler.params import Id, Limit, ServerId, Text, Timestamp, Uuid
+from utils.handler.confirmation import confirm
+from utils.handler.params import Id, Limit, Text, Uuid
 from utils.handler.waiting import wait_until
 from utils.shaping.result import pending
 from utils.shaping.rows import dig, pick, rows_of
@@ -39,7 +42,7 @@ class SessionChanges(TypedDict, total=False):
     title: str
     description: str
     scopes: Scopes
-    servers: list[ServerId]
+    servers: ServerList
     expires_at: Annotated[str, "ISO 8601; only while pending"]
 
 
@@ -63,7 +66,7 @@ def _unapproved(session: object) -> Result | None:
 async def work_session_create(
     api: Api,
     scopes: Scopes,
-    servers: list[ServerId],
+    servers: ServerList,
     expires_at: Timestamp,
     description: Annotated[str, "For the approver: what will be done, and why"],
     title: str = "",
@@ -194,14 +197,14 @@ async def work_session_add_sudo_policy(
     return _held(changed, session_id, "pending_modification_request") or Result(changed)
 
 
-@mcp_tool_handler(DESTRUCTIVE)
+@mcp_tool_handler(DESTRUCTIVE, asks="first")
 async def work_session_remove_sudo_policy(call: Call, session_id: Uuid, policy_id: Id) -> Result:
     """Take one sudo policy off a work session, keeping the others."""
     _, policies = await _policies(call.api, session_id)
     doomed = next((policy for policy in policies if str(policy.get("id")) == policy_id), None)
     if doomed is None:
         raise InvalidArgument("policy_id", "is not on this session. See work_session_get")
-    await call.confirm(f"Remove the sudo policy for {doomed.get('commands')}?")
+    await confirm(call, f"Remove the sudo policy for {doomed.get('commands')}")
     kept = [policy for policy in policies if policy is not doomed]
     changed = await call.api.patch(f"{BASE}{session_id}/", sudo_policies=kept)
     return _held(changed, session_id, "pending_modification_request") or Result(changed)

@@ -8,8 +8,8 @@ from annotated_types import Ge, Le, MinLen
 from pydantic import AfterValidator
 from typing_extensions import TypedDict
 
-from utils.errors import ApiError
-from utils.handler import DESTRUCTIVE, READ, Api, Call, Json, mcp_tool_handler
+from utils.client.whoami import who_am_i
+from utils.handler import DESTRUCTIVE, READ, Api, Json, Session, mcp_tool_handler
 from utils.handler.params import Region, must
 
 SETTINGS = "workspace-settings/%s/{region}/{workspace}"
@@ -52,13 +52,17 @@ class Preferences(TypedDict, total=False):
 
 
 @mcp_tool_handler(READ, credential="none", uri=["workspaces", "workspaces/{region}"], everyday=True)
-async def list_workspaces(call: Call, region: Region | None = None) -> Json:
+async def list_workspaces(session: Session, region: Region | None = None) -> Json:
     """The workspaces and regions that the gateway can act in. It does not call Alpacon."""
-    identity = call.session.identity
+    identity = session.identity
     rows = [
-        {"workspace": each.workspace, "region": each.region, "domain": urlsplit(each.url).netloc}
-        for each in identity.targets
-        if region in (None, each.region)
+        {
+            "workspace": target.workspace,
+            "region": target.region,
+            "domain": urlsplit(target.url).netloc,
+        }
+        for target in identity.targets
+        if region in (None, target.region)
     ]
     return {"workspaces": rows, "unusable_entries": identity.describe().get("unusable_entries")}
 
@@ -66,12 +70,7 @@ async def list_workspaces(call: Call, region: Region | None = None) -> Json:
 @mcp_tool_handler(READ, everyday=True, keywords="me identity scopes permissions logged in account")
 async def whoami(api: Api) -> object:
     """Who the credential is, a person or an application, and which scopes it has."""
-    try:
-        return await api.get("auth/whoami/")
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return {"principal_type": "user", "user": await api.get("iam/users/-/")}  # older servers
+    return await who_am_i(api)
 
 
 @mcp_tool_handler(READ, uri="current-user/{region}/{workspace}")

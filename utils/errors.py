@@ -55,6 +55,13 @@ class TransferFailed(GatewayError):
     code = "transfer_failed"
 
 
+class JournalUnavailable(GatewayError):
+    code = "journal_unavailable"
+    next_action = (
+        "Nothing is sent that the journal has not recorded; reads still work. Try again shortly."
+    )
+
+
 class Unfinished(GatewayError):
     """The wait ended first. It becomes a `running` result, not an error."""
 

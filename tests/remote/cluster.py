@@ -13,11 +13,9 @@ import httpx2
 import uvicorn
 from starlette.applications import Starlette
 
-from server import build_server
+from server import remote_app
 from simulator.demo import remote_flags
 from tests.support import LATER, WEB, eventually
-from utils.handler.runtime import Runtime
-from utils.remote.app import RemoteApp
 from utils.remote.seal import digest
 from utils.remote.settings import RemoteSettings
 
@@ -33,9 +31,7 @@ class Cluster:
         self.sim, self._socket = sim, socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self.flags = remote_flags(sim, base or self.url) | settings
-        self.replicas = [
-            RemoteApp(Runtime(RemoteSettings.load(**self.flags)), build_server) for _ in "ab"
-        ]
+        self.replicas = [remote_app(RemoteSettings.load(**self.flags)) for _ in "ab"]
         self.sealer = self.replicas[0]._auth.sealer
         turns, lifespan = itertools.cycle(self.replicas), Starlette(lifespan=self._lifespans)
 

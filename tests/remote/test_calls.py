@@ -173,7 +173,10 @@ def test_a_connection_narrows_itself_and_never_widens(sim, user):
     for typo in ("readonly=true", "read_only=ture", "toolsets=server"):
         assert user.rpc("tools/list", path=f"/mcp?{typo}").status_code == 400
     write = {"name": "star_server", "arguments": {"server_id": WEB, "status": True}}
-    assert result_of(user.rpc("tools/call", write, "/mcp?read_only=true"))["isError"]
+    assert (
+        "read-only"
+        in user.rpc("tools/call", write, "/mcp?read_only=true").json()["error"]["message"]
+    )
     with Cluster(sim, read_only=True) as limited:
         assert RUN not in names(User(limited.url).sign_in(), "/mcp?read_only=false")
 

@@ -6,17 +6,18 @@ from typing import Annotated, Unpack
 
 from annotated_types import Ge
 
+from tools.alpacon.params import ServerIds
+from tools.alpacon.submit import Env, Submission, common_fields, purpose_note
 from tools.commands.fleet_report import report
 from tools.commands.fleet_run import WIDTH, FleetRun, Host
-from tools.commands.submit import Env, Shell, Submission, common_fields, purpose_note
-from utils.client.concurrency import each
+from utils.client.concurrency import map_concurrently
 from utils.client.pages import FULL_PAGE, MAX_PAGES
 from utils.errors import BadReply, InvalidArgument
 from utils.handler import DESTRUCTIVE, READ, Call, Json, Result, mcp_tool_handler
-from utils.handler.confirmation import name_of
-from utils.handler.params import ServerIds, Text, must
+from utils.handler.confirmation import confirm
+from utils.handler.params import Text, must
 from utils.shaping.rows import dig, rows_of
-from utils.shaping.series import parse_time
+from utils.shaping.values import parse_time
 
 CONFIRM_ABOVE = 10
 _NAMED_IN_QUESTION = 5
@@ -33,6 +34,8 @@ def _places(server_ids: Sequence[str]) -> dict[str, int]:
 
 @mcp_tool_handler(
     DESTRUCTIVE,
+    runs_command=True,
+    asks="on more than ten hosts",
     mfa="command",
     waits=True,
     everyday=True,
@@ -42,7 +45,7 @@ async def execute_command_multi_server(
     call: Call,
     server_ids: ServerIds,
     command: Text,
-    shell: Shell = "system",
+    shell: str = "system",
     groupname: str = "alpacon",
     env: Env | None = None,
     wait: Annotated[bool, "false only submits"] = True,
@@ -79,13 +82,7 @@ async def execute_command_multi_server(
 
 
 async def _confirm(call: Call, hosts: Sequence[Host], command: str, username: str | None) -> None:
-    async def name(host: Host) -> str:
-        return await name_of(call, f"servers/servers/{host.server_id}/") or host.server_id
-
-    names = await each(name, hosts[:_NAMED_IN_QUESTION])
-    which = f"{', '.join(names)} and {len(hosts) - len(names)} more"
-    account = f" as {username}" if username else ""
-    await call.confirm(f"Run this{account} on {len(hosts)} servers ({which})?\n\n{command}\n")
+    await confirm(call, f"Run {command} on {len(hosts)} servers")
 
 
 @mcp_tool_handler(READ, mfa="command", waits=True, everyday=True, keywords="resume results wait")
@@ -115,7 +112,7 @@ async def collect_fleet_run(
         if "result" in commands[index]:  # a row without it may be only a summary
             await run.note(run.hosts[index], commands[index], ["awaiting_approval"], False)
 
-    await each(take_listed, range(len(commands)), WIDTH)
+    await map_concurrently(take_listed, range(len(commands)), WIDTH)
     await run.follow(run.hosts, ["awaiting_approval"], fresh=False)
 
     started = {host.server_id for host in run.hosts}
@@ -138,7 +135,7 @@ async def _commands_between(call: Call, first_id: str, last_id: str) -> list[Jso
     async def read(command_id: str) -> Json:
         return await call.api.record(f"events/commands/{command_id}/")
 
-    first, last = await each(read, [first_id, last_id])
+    first, last = await map_concurrently(read, [first_id, last_id])
     since, until = parse_time(first.get("added_at")), parse_time(last.get("added_at"))
     if not since or not until:
         raise BadReply("Alpacon gives no times for these commands.", next_action="Use get_command.")

@@ -5,17 +5,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from tools.commands.outcome import HOLDS, Watch, output_of
-from tools.commands.submit import post_command
-from utils.client.commands import RUNNING, Verdict, has_ended, state_of, verdict_on
-from utils.client.concurrency import each
+from tools.alpacon.outcome import HOLDS, Watch, output_of
+from tools.alpacon.submit import post_command
+from tools.alpacon.verdicts import RUNNING, Verdict, has_ended, state_of, verdict_on
+from utils.client.concurrency import map_concurrently
 from utils.errors import AuthError, GatewayError, Unreachable, UpstreamError
 from utils.handler import Call, Json
-from utils.handler.call import DEFAULT_WAIT_S
+from utils.handler.operation import Handle
 from utils.handler.waiting import wait_until
 from utils.shaping.fit import head_and_tail
 from utils.shaping.rows import dig
-from utils.shaping.series import parse_time
+from utils.shaping.values import parse_time
 
 WIDTH = 32
 KEPT_OUTPUT_CHARS = 8_000
@@ -60,7 +60,7 @@ class FleetRun:
             batch = self.hosts[start : start + batch_size]
             # A short timeout limits the wait, but should not leave the first batch half started.
             patient = start == 0 or not wait
-            allowance = max(self.call.wait_s, DEFAULT_WAIT_S * patient)
+            allowance = 3 if patient else 0
             await self._start(batch, body, allowance)
             if wait:
                 await self.follow(batch)
@@ -77,7 +77,7 @@ class FleetRun:
 
     async def _start(self, batch: Sequence[Host], body: Json, allowance_s: float) -> None:
         async def start(host: Host) -> None:
-            if self.halted_by or not self.call.left_of(allowance_s):
+            if self.halted_by or not self.call.left_with(allowance_s):
                 return
             try:
                 command = await post_command(self.call, server=host.server_id, **body)
@@ -90,11 +90,11 @@ class FleetRun:
             await self.call.progress(f"Started on {len(self._submitted)} hosts")
 
         try:
-            await each(start, batch, WIDTH)
+            await map_concurrently(start, batch, WIDTH)
         finally:
             if run_id := self.run_id:
                 resume = "Some hosts were started: do not repeat the run. Use collect_fleet_run."
-                self.call.accepted = {"run_id": run_id, "resume": resume}
+                self.call.operation.accept(Handle("run_id", run_id, resume))
 
     def adopt(self, host: Host, command: Json) -> None:
         host.watch, host.verdict = Watch(self.call, command["id"]), RUNNING
@@ -117,7 +117,7 @@ class FleetRun:
             return [host for host in hosts if host.watch and not host.settled]
 
         async def sweep() -> int:
-            await each(poll, waiting(), WIDTH)
+            await map_concurrently(poll, waiting(), WIDTH)
             ended = sum(host.settled for host in self.hosts)
             await self.call.progress(f"{ended} of {len(self.hosts)} hosts", ended, len(self.hosts))
             return len(waiting())

@@ -4,18 +4,27 @@ from typing import Annotated, Unpack
 
 from annotated_types import Ge, Le
 
-from tools.commands.outcome import outcome
-from tools.commands.submit import Deferrable, purpose_note, submit
-from utils.client.api import given
+from tools.alpacon.outcome import outcome
+from tools.alpacon.params import ServerId
+from tools.alpacon.paths import RemotePath
+from tools.alpacon.submit import Deferrable, purpose_note, submit
+from tools.alpacon.webftp import file_name, read_bytes, upload
+from utils.client.api import without_unset
 from utils.errors import InvalidArgument, TransferFailed, Unfinished
 from utils.handler import DESTRUCTIVE, Call, Result, mcp_tool_handler
-from utils.handler.params import RemotePath, ServerId
-from utils.transfers.flows import Source, file_name, read_bytes, upload
+from utils.transfers.source import Source
 
 MAX_SCRIPT_BYTES = 65_536
 
 
-@mcp_tool_handler(DESTRUCTIVE, mfa="command", waits=True, keywords="run script bash python")
+@mcp_tool_handler(
+    DESTRUCTIVE,
+    mfa="command",
+    runs_command=True,
+    writes_file=["write_file"],
+    waits=True,
+    keywords="run script bash python",
+)
 async def execute_file(
     call: Call,
     server_id: ServerId,
@@ -53,7 +62,7 @@ async def execute_file(
         step = "Once the transfer is done, call execute_file again, without write_file."
         raise TransferFailed(f"{late.message} The script was not run.", next_action=step) from None
 
-    file = given(
+    file = without_unset(
         path=path, interpreter=interpreter, args=args or [], content=content, reuse_days=reuse_days
     )
     submitted = await submit(call, options, server=server_id, groupname=groupname, file=file)

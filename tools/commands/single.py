@@ -2,21 +2,21 @@
 
 from typing import Annotated, Unpack
 
-from tools.commands.outcome import follow, outcome, output_of, result_of, view_of
-from tools.commands.output import Output
-from tools.commands.submit import (
+from tools.alpacon.outcome import follow, outcome, output_of, result_of, view_of
+from tools.alpacon.output import Output
+from tools.alpacon.params import ServerId
+from tools.alpacon.submit import (
     Deferrable,
     Env,
-    Shell,
     purpose_note,
     remember,
     stated,
     submit,
 )
-from utils.client.commands import has_ended, verdict_on
+from tools.alpacon.verdicts import has_ended, verdict_on
 from utils.errors import InvalidArgument
 from utils.handler import DESTRUCTIVE, READ, Call, Json, Result, mcp_tool_handler
-from utils.handler.params import Id, Limit, ServerId, Text
+from utils.handler.params import Id, Limit, Text
 from utils.shaping.excerpt import Selection, check_selection
 from utils.shaping.fit import head_and_tail
 from utils.shaping.rows import rows_of
@@ -31,6 +31,8 @@ _SUMMARY_TASK = (
 
 @mcp_tool_handler(
     DESTRUCTIVE,
+    runs_command=True,
+    host_text=True,
     mfa="command",
     waits=True,
     everyday=True,
@@ -41,7 +43,7 @@ async def execute_command(
     call: Call,
     server_id: ServerId,
     command: Text,
-    shell: Shell = "system",
+    shell: str = "system",
     groupname: str = "alpacon",
     env: Env | None = None,
     data: Annotated[str, "Passed to Alpacon as is; not known to be stdin"] | None = None,
@@ -64,7 +66,9 @@ async def execute_command(
     return await outcome(call, submitted["id"], **purpose_note(options.get("purpose", "")))
 
 
-@mcp_tool_handler(DESTRUCTIVE, mfa="command", waits=True, everyday=True, keywords="why justify")
+@mcp_tool_handler(
+    DESTRUCTIVE, runs_command=True, mfa="command", waits=True, everyday=True, keywords="why justify"
+)
 async def state_command_purpose(call: Call, command_id: Id, purpose: Text) -> Result:
     """Answer a purpose_required result: once, truthfully, within about a minute. Alpacon judges
     the command again, and this waits for its outcome.
@@ -75,7 +79,12 @@ async def state_command_purpose(call: Call, command_id: Id, purpose: Text) -> Re
 
 
 @mcp_tool_handler(
-    READ, mfa="command", waits=True, everyday=True, keywords="output result resume wait stdout"
+    READ,
+    host_text=True,
+    mfa="command",
+    waits=True,
+    everyday=True,
+    keywords="output result resume wait stdout",
 )
 async def get_command(
     call: Call,

@@ -5,14 +5,15 @@ from typing import Annotated, Literal, Unpack
 
 from annotated_types import Ge, Le
 
+from tools.alpacon.params import ServerFilters
+from tools.alpacon.series import readable
 from tools.metrics.triage import ALERT_FIELDS, THRESHOLDS, brief, severity_of, severity_rank
-from utils.client.concurrency import parts
+from utils.client.concurrency import gather_named
 from utils.client.pages import FULL_PAGE, all_rows
 from utils.errors import InvalidArgument
 from utils.handler import READ, Api, Call, Json, mcp_tool_handler
-from utils.handler.params import ServerFilters
 from utils.shaping.rows import dig, pick, rows_of
-from utils.shaping.series import number, readable
+from utils.shaping.values import number
 
 TOP_SERIES = {"cpu": "cpu", "memory": "memory", "disk_io": "disk-io", "traffic": "traffic"}
 CELLS = {"cpu": "cpu", "memory": "memory", "disk-usage": "disk", "disk-io": "io", "net": "net"}
@@ -40,7 +41,7 @@ async def get_top_servers(
     if not set(wanted) <= TOP_SERIES.keys():
         raise InvalidArgument("metric_types", f"must be a comma list of {', '.join(TOP_SERIES)}")
     paths = {name: f"metrics/realtime/{TOP_SERIES[name]}/top/" for name in wanted}
-    tops = await parts(**{name: api.get(path) for name, path in paths.items()})
+    tops = await gather_named(**{name: api.get(path) for name, path in paths.items()})
     return tops if len(tops) > 1 else tops[wanted[0]]
 
 
@@ -99,7 +100,7 @@ async def fleet_health(
             "worst": [brief(row, fields, call) for row in rows[: 2 * top]],
         }
 
-    return await parts(offline=offline(), metrics=metrics(), alerts=alerts())
+    return await gather_named(offline=offline(), metrics=metrics(), alerts=alerts())
 
 
 def _worst(rows: list[Json], cell: str, top: int) -> Json:

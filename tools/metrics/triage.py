@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from tools.metrics.readings import KEPT_HOURS, Readings
-from utils.client.concurrency import failed, parts
+from tools.alpacon.params import ServerId
+from tools.alpacon.readings import KEPT_HOURS, Readings
+from tools.alpacon.series import readable
+from utils.client.concurrency import gather_named, is_failure
 from utils.errors import ApiError
 from utils.handler import READ, Call, Json, mcp_tool_handler
-from utils.handler.params import ServerId
 from utils.shaping.rows import dig, pick, rows_of
-from utils.shaping.series import parse_time, readable
+from utils.shaping.values import parse_time
 
 SEVERITIES = ("critical", "warning", "info")
 THRESHOLDS = {"cpu": (80, 95), "memory": (85, 95), "disk": (85, 95)}  # warning, critical
@@ -71,7 +72,7 @@ async def triage_server(call: Call, server_id: ServerId) -> Json:
         rows = rows_of(await api.get("events/events/", **query))[:_SHOWN]
         return [brief(row, ("added_at", "record", "description"), call) for row in rows]
 
-    found = await parts(
+    found = await gather_named(
         server=server(),
         cpu=readings.usage("cpu"),
         memory=readings.usage("memory"),
@@ -101,13 +102,13 @@ def _leaner(value: Json) -> Json:
 
 def _findings(found: Json) -> Iterator[Finding]:
     for name, part in found.items():
-        if failed(part):
+        if is_failure(part):
             yield "warning", f"{name} could not be read, so this triage is incomplete."
     if found["server"].get("is_connected") is False:
         yield "critical", "The server is offline: its agent is not connected."
     yield from _usage_findings("cpu", "CPU", found["cpu"])
     yield from _usage_findings("memory", "Memory", found["memory"])
-    for disk in [] if failed(found["disks"]) else found["disks"]:
+    for disk in [] if is_failure(found["disks"]) else found["disks"]:
         yield from _usage_findings("disk", f"Disk {disk.get('mount_point')}", disk)
     if open_alerts := found["alerts"].get("worst"):
         worst = open_alerts[0]

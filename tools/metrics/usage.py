@@ -5,11 +5,13 @@ from typing import Annotated, Unpack
 from annotated_types import Ge
 from typing_extensions import TypedDict
 
-from tools.metrics.readings import KEPT_HOURS, MAX_DISKS, SHORTENED, Readings
-from utils.client.concurrency import each, parts
+from tools.alpacon.params import ServerId
+from tools.alpacon.readings import KEPT_HOURS, MAX_DISKS, SHORTENED, Readings
+from tools.alpacon.times import Timestamp
+from utils.client.concurrency import gather_named, map_concurrently
 from utils.errors import GatewayError
 from utils.handler import READ, Api, Json, Result, mcp_tool_handler
-from utils.handler.params import Paging, ServerId, Timestamp
+from utils.handler.params import Paging
 from utils.shaping.rows import dig
 
 URI = "metrics/{region}/{workspace}/{server_id}"
@@ -62,7 +64,7 @@ async def get_disk_usage(
             code="no_devices",
             next_action="See what it collects with get_collection_profile.",
         )
-    disks = await each(lambda name: readings.disk(device=name), known[: 4 * MAX_DISKS])
+    disks = await map_concurrently(lambda name: readings.disk(device=name), known[: 4 * MAX_DISKS])
     result = _result(readings, "disk_usage", disks)
     result.extra["devices_not_read"] = known[4 * MAX_DISKS :] or None
     return result
@@ -95,7 +97,7 @@ async def get_server_metrics_summary(
 ) -> Result:
     """CPU, memory, disks and network of a server in one call: current, mean, p95, peak, trend."""
     readings = Readings.last(api, server_id, hours)
-    metrics: Json = await parts(
+    metrics: Json = await gather_named(
         cpu=readings.usage("cpu"),
         memory=readings.usage("memory"),
         disks=readings.disks(),

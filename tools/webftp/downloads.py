@@ -7,11 +7,13 @@ from typing import Annotated, Literal, Unpack
 
 from annotated_types import MaxLen, MinLen
 
+from tools.alpacon import webftp
+from tools.alpacon.params import ServerId
+from tools.alpacon.paths import RemotePath
 from utils.client.api import accepted
 from utils.errors import InvalidArgument
 from utils.handler import DESTRUCTIVE, Call, Json, Result, mcp_tool_handler
-from utils.handler.params import ActingAs, Id, RemotePath, ServerId
-from utils.transfers import flows
+from utils.handler.params import ActingAs, Id
 from utils.transfers.local import Landing, confinement_of
 
 Resume = Annotated[Id, "From a running result, to finish that download"]
@@ -36,7 +38,7 @@ async def _save(
     confinement = await confinement_of(call)
     landing = Landing(call, confinement.resolve(local_file_path, "local_file_path"), overwrite)
     async with landing.receiving() as receive:
-        await flows.fetch(call, await _download(call, file_id, request), _RESUME, receive)
+        await webftp.fetch(call, await _download(call, file_id, request), _RESUME, receive)
     return {"local_file_path": str(landing.path), "file_size": landing.size}
 
 
@@ -64,11 +66,11 @@ async def webftp_download_file(
 
     def request() -> Awaitable[Json]:
         body = {"server": server_id, **call.acting_as(who)}
-        return flows.request_download(call, remote_file_path, resource_type, **body)
+        return webftp.request_download(call, remote_file_path, resource_type, **body)
 
     if call.session.view.remote:
         download = await _download(call, file_id, request)
-        url = await flows.staged_url(call, download, _RESUME)
+        url = await webftp.staged_url(call, download, _RESUME)
         return {"download_url": url, "expires_at": download.get("expires_at")}
     if local_file_path is None:
         raise InvalidArgument("local_file_path", "is required")
@@ -111,5 +113,5 @@ def _contents(archive: str, remote_paths: list[str]) -> list[Json] | None:
             parts = {part for name in packed.namelist() for part in name.split("/")}
     except (zipfile.BadZipFile, OSError):
         return None
-    names = map(flows.file_name, remote_paths)
+    names = map(webftp.file_name, remote_paths)
     return [{"file": name, "status": "success" if name in parts else "missing"} for name in names]

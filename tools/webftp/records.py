@@ -2,9 +2,10 @@
 
 from typing import Literal, Unpack
 
+from tools.alpacon.params import ServerId
+from tools.alpacon.webftp import host_refusal, transfer_status
 from utils.handler import READ, WHOLE_ROWS, WRITE, Api, Call, Result, mcp_tool_handler
-from utils.handler.params import ActingAs, Id, Paging, ServerId
-from utils.transfers.flows import host_refusal, transfer_status
+from utils.handler.params import ActingAs, Id, Paging
 
 TRANSFER_ROWS = "id name path size server.name username added_at expires_at"
 

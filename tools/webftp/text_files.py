@@ -9,13 +9,16 @@ import re
 import zlib
 from typing import Annotated, Unpack
 
+from tools.alpacon.params import ServerId
+from tools.alpacon.paths import RemotePath
+from tools.alpacon.webftp import file_name, read_bytes, upload
 from utils.errors import InvalidArgument, Refused, TooLarge, TransferFailed
 from utils.handler import DESTRUCTIVE, READ, Call, Json, mcp_tool_handler
-from utils.handler.params import ActingAs, RemotePath, ServerId, must
+from utils.handler.params import ActingAs, must
 from utils.shaping.clean import visible
 from utils.shaping.excerpt import MAX_TEXT_BYTES, Selection, check_selection, excerpt
 from utils.shaping.fit import head_and_tail
-from utils.transfers.flows import Source, file_name, read_bytes, upload
+from utils.transfers.source import Source
 
 MAX_WRITE_BYTES = 2**20
 MAX_DIFF_LINES = 3000
@@ -32,6 +35,7 @@ class ReadOptions(Selection, ActingAs, total=False):
 
 @mcp_tool_handler(
     READ,
+    host_text=True,
     mfa="webftp",
     waits=True,
     everyday=True,
@@ -94,7 +98,12 @@ def _as_text(content: bytes) -> str:
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE, mfa="webftp", waits=True, everyday=True, keywords="edit change config save patch"
+    DESTRUCTIVE,
+    mfa="webftp",
+    writes_file=True,
+    waits=True,
+    everyday=True,
+    keywords="edit change config save patch",
 )
 async def write_remote_file(
     call: Call,
@@ -140,7 +149,7 @@ async def _current(call: Call, path: str, body: Json) -> bytes | None:
     except TransferFailed as refusal:
         if refusal.code != "transfer_failed" or not _MISSING.search(refusal.message):
             raise
-        call.accepted = {}
+        call.operation.forget()
         return None
 
 

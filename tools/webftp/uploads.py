@@ -10,23 +10,25 @@ from typing import Annotated, Any, Unpack
 
 from annotated_types import MaxLen, MinLen
 
+from tools.alpacon import webftp
+from tools.alpacon.params import ServerId
+from tools.alpacon.paths import RemotePath
 from utils.client.api import accepted
-from utils.client.concurrency import each
+from utils.client.concurrency import map_concurrently
 from utils.errors import BadReply, GatewayError, InvalidArgument
 from utils.handler import DESTRUCTIVE, Call, Json, Result, mcp_tool_handler
-from utils.handler.params import ActingAs, RemotePath, ServerId
+from utils.handler.params import ActingAs
 from utils.handler.waiting import wait_until
 from utils.shaping.result import Status
 from utils.shaping.rows import rows_of
-from utils.transfers import flows
-from utils.transfers.flows import Source
 from utils.transfers.local import confinement_of, file_source, zip_folder
+from utils.transfers.source import Source
 
 MAX_BULK_FILES = 100
 
 
 async def _deliver(call: Call, source: Source, path: str, **body: Any) -> Json:
-    file_id = await flows.upload(call, source, path=path, **body)
+    file_id = await webftp.upload(call, source, path=path, **body)
     full_path = path + source.name * path.endswith("/")
     return {"file_id": file_id, "remote_file_path": full_path, "file_size": source.size}
 
@@ -34,6 +36,7 @@ async def _deliver(call: Call, source: Source, path: str, **body: Any) -> Json:
 @mcp_tool_handler(
     DESTRUCTIVE,
     mfa="webftp",
+    writes_file=True,
     waits=True,
     local_files=True,
     everyday=True,
@@ -66,7 +69,9 @@ async def webftp_upload_file(
     return delivered | {"remote_file_path": parent + name, "left_out": left_out or None}
 
 
-@mcp_tool_handler(DESTRUCTIVE, mfa="webftp", waits=True, keywords="binary base64 send")
+@mcp_tool_handler(
+    DESTRUCTIVE, mfa="webftp", writes_file=True, waits=True, keywords="binary base64 send"
+)
 async def webftp_upload_content(
     call: Call,
     server_id: ServerId,
@@ -88,7 +93,9 @@ async def webftp_upload_content(
     return await _deliver(call, Source.of_bytes(name, content), remote_file_path, **body)
 
 
-@mcp_tool_handler(DESTRUCTIVE, mfa="webftp", waits=True, local_files=True, keywords="copy many")
+@mcp_tool_handler(
+    DESTRUCTIVE, mfa="webftp", writes_file=True, waits=True, local_files=True, keywords="copy many"
+)
 async def webftp_bulk_upload(
     call: Call,
     server_id: ServerId,
@@ -126,14 +133,14 @@ async def webftp_bulk_upload(
     async def put(index: int) -> None:
         before, total = (sum(s.size for s in part) for part in (sources[:index], sources))
         try:
-            await flows.store(call, sources[index], slots[index].get("upload_url"), before, total)
+            await webftp.store(call, sources[index], slots[index].get("upload_url"), before, total)
         except GatewayError as error:
             files[index] |= {"status": "error", "message": str(error)}
 
-    await each(put, range(len(files)), 4)
+    await map_concurrently(put, range(len(files)), 4)
     if stored := _running(files):
         ids = [file["file_id"] for file in stored]
-        flows.expect_delivery(call, file_ids=ids)
+        webftp.expect_delivery(call, ids)
         await call.api.post("webftp/uploads/bulk-upload/", ids=ids)
         await _await_host(call, files)
     counts = Counter(file["status"] for file in files)
@@ -144,7 +151,7 @@ async def webftp_bulk_upload(
         total_files=len(files),
         successful_count=counts["success"],
         failed_count=counts["error"],
-        resume=call.accepted["resume"] if counts["running"] else None,
+        resume=call.operation.fields()["resume"] if counts["running"] else None,
     )
 
 
@@ -154,14 +161,14 @@ def _running(files: list[Json]) -> list[Json]:
 
 async def _await_host(call: Call, files: list[Json]) -> None:
     async def poll(file: Json) -> None:
-        status = await flows.transfer_status(call.api, "upload", file["file_id"])
+        status = await webftp.transfer_status(call.api, "upload", file["file_id"])
         if status["success"]:
             file["status"] = "success"
         elif status["success"] is False:
-            file |= {"status": "error", "message": str(flows.host_refusal(status.get("message")))}
+            file |= {"status": "error", "message": str(webftp.host_refusal(status.get("message")))}
 
     async def sweep() -> int:
-        await each(poll, _running(files))
+        await map_concurrently(poll, _running(files))
         return len(_running(files))
 
     await wait_until(

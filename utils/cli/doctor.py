@@ -8,18 +8,18 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from tools.workspace import whoami
 from utils.about import PROGRAM
 from utils.cli.rendering import print_rows
 from utils.client.api import Api
-from utils.client.concurrency import each
+from utils.client.concurrency import map_concurrently
 from utils.client.http import AlpaconHTTPClient
+from utils.client.whoami import who_am_i
 from utils.config import token_file
 from utils.config.credentials import NO_CREDENTIALS, Credentials, load_credentials
 from utils.config.settings import PREFIX, WORKSPACE_VARIABLE, Settings
 from utils.config.targets import Target, choose, matching
 from utils.errors import ApiError, AuthError, ConfigError, GatewayError
-from utils.handler.catalog import View
+from utils.handler.catalog import Catalog
 from utils.serving.launch import run
 from utils.shaping.clean import Cleaner
 from utils.shaping.rows import dig
@@ -32,7 +32,7 @@ async def identify(settings: Settings, target: Target) -> str:
     api = Api(AlpaconHTTPClient(settings.request_timeout), target, asyncio.Semaphore(), True)
     try:
         try:
-            me = await whoami(api)
+            me = await who_am_i(api)
         except ApiError as error:
             if error.status != 403:
                 raise
@@ -75,9 +75,9 @@ def try_tokens(settings: Settings, workspace: str | None, region: str | None) ->
     return _report([*_unusable(credentials), *_reach(settings, credentials.targets)])
 
 
-def diagnose(settings: Settings) -> int:
+def diagnose(catalog: Catalog, settings: Settings) -> int:
     try:
-        tools = len(View.of(settings).listed)
+        tools = len(catalog.view(settings).listed)
         credentials = load_credentials(settings)
     except ConfigError as error:
         return _report([(False, str(error))])
@@ -130,7 +130,7 @@ def _reach(settings: Settings, targets: Sequence[Target]) -> list[Check]:
         except GatewayError as error:
             return False, f"{_named(target)}: {error.message} Fix: {error.next_action}"
 
-    return run(each(check, targets))
+    return run(map_concurrently(check, targets))
 
 
 def _report(checks: Sequence[Check]) -> int:

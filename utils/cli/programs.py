@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from utils.about import PROGRAM, VERSION
+from utils.cli.assembly import Assembly, Program
 from utils.config.settings import Settings
 from utils.errors import GatewayError
-from utils.handler.catalog import OPTIONAL, UnknownName
+from utils.handler.catalog import UnknownName
 from utils.logs import configure_logging
 from utils.serving import launch
 
@@ -42,15 +43,15 @@ _shared = _all(
     click.option("--exclude-tools", metavar="NAMES", help="Tools to leave out, comma-separated."),
     click.option(
         "--confirm",
-        type=click.Choice(["auto", "required"]),
-        help="required: refuse destructive calls when the client cannot ask a person.",
+        type=click.Choice(["auto", "required", "never"]),
+        help="required: refuse when the client cannot ask a person. never: ask nobody.",
     ),
     click.option("--trace", type=_PATH, metavar="FILE", help="Record every JSON-RPC message."),
     click.version_option(VERSION, message=f"{PROGRAM} {VERSION}"),
 )
 _local = _all(
     _config_file,
-    click.option("--toolsets", metavar="NAMES", help=f"all, or some of: {', '.join(OPTIONAL)}."),
+    click.option("--toolsets", metavar="NAMES", help="all, or some toolsets, comma-separated."),
     click.option(
         "--allow-path", type=_PATH, multiple=True, help="Another folder that transfers may touch."
     ),
@@ -82,17 +83,6 @@ def _reporting_errors() -> Iterator[None]:
         raise SystemExit(2 if isinstance(error, UnknownName) else 1) from None
 
 
-def _settings(flags: dict[str, Any], *, quiet: bool = False, **overrides: Any) -> Settings:
-    settings = Settings.load(**flags | {k: v for k, v in overrides.items() if v is not None})
-    level = "WARNING" if quiet and settings.log_level == "info" else settings.log_level.upper()
-    configure_logging(level, settings.log_format == "json")
-    if settings.demo and not settings.auth_enabled:
-        from simulator.demo import start_demo
-
-        return start_demo(settings)
-    return settings
-
-
 @click.group(PROGRAM, invoke_without_command=True, context_settings=_HELP)
 @_local
 @_shared
@@ -103,80 +93,65 @@ def gateway(context: click.Context, /, **flags: Any) -> None:
     With no command, this is an MCP server on stdio. Start with `demo`, then `setup`.
     These flags go before the command: alpacon-gateway --demo call list_servers --json
     """
-    context.obj = flags
+    context.obj = program = Program(context.obj, flags)
     context.with_resource(_reporting_errors())
     if context.invoked_subcommand is None:
-        launch.serve_local(_settings(flags), "stdio")
+        program.assembly.serve(flags, "stdio")
 
 
 @click.command(context_settings=_HELP)
 @_address
 @_local
 @_shared
-def gateway_sse(**flags: Any) -> None:
+@click.pass_obj
+def gateway_sse(assembly: Assembly, /, **flags: Any) -> None:
     """Serve MCP over SSE (/sse) and streamable HTTP (/mcp) with your own credentials.
 
     It listens on 127.0.0.1. Another address needs ALPACON_MCP_BEARER_SECRET.
     """
     with _reporting_errors():
-        settings = _settings(flags)
-        if settings.auth_enabled:
-            _serve_remote(flags)
-        else:
-            launch.serve_local(settings, "sse")
+        assembly.serve(flags, "sse")
 
 
 @click.command(context_settings=_HELP)
 @_address
 @_shared
-def gateway_http(**flags: Any) -> None:
+@click.pass_obj
+def gateway_http(assembly: Assembly, /, **flags: Any) -> None:
     """Serve MCP over streamable HTTP (/mcp) to users who sign in through Auth0."""
     with _reporting_errors():
-        _serve_remote(flags)
-
-
-def _serve_remote(flags: dict[str, Any]) -> None:
-    from utils.remote.settings import RemoteSettings
-
-    flags = flags | {"auth_enabled": True}
-    common = Settings.load(**flags)
-    configure_logging(common.log_level.upper(), common.log_format != "text")
-    if common.demo:
-        from simulator.demo import remote_demo_flags
-
-        flags |= remote_demo_flags(common)
-    launch.serve_remote(RemoteSettings.load(**flags))
+        assembly.serve(flags | {"auth_enabled": True}, "streamable-http")
 
 
 @gateway.command()
 @_saving
 @click.option("--client", type=click.Choice(CLIENTS), help="The MCP client to print an entry for.")
 @click.pass_obj
-def setup(flags: dict[str, Any], /, client: str | None, **options: Any) -> None:
+def setup(program: Program, /, client: str | None, **options: Any) -> None:
     """Save a token, check it, and print your MCP client's entry."""
     from utils.cli import setup
 
-    setup.set_up(Settings.load(**flags), setup.Answers(**options), client)
+    setup.set_up(Settings.load(**program.flags), setup.Answers(**options), client)
 
 
 @gateway.command()
 @_saving
 @click.pass_obj
-def add(flags: dict[str, Any], /, **options: Any) -> None:
+def add(program: Program, /, **options: Any) -> None:
     """Save the token of another workspace."""
     from utils.cli import setup
 
-    setup.save_token(Settings.load(**flags), setup.Answers(**options))
+    setup.save_token(Settings.load(**program.flags), setup.Answers(**options))
 
 
 @gateway.command("list")
 @_config_file
 @click.pass_obj
-def list_workspaces(flags: dict[str, Any], config_file: Path | None) -> None:
+def list_workspaces(program: Program, config_file: Path | None) -> None:
     """Show the configured workspaces, without their tokens."""
     from utils.cli import doctor
 
-    doctor.list_workspaces(_settings(flags, quiet=True, config_file=config_file))
+    doctor.list_workspaces(program.settings(config_file))
 
 
 @gateway.command("test")
@@ -184,34 +159,36 @@ def list_workspaces(flags: dict[str, Any], config_file: Path | None) -> None:
 @_config_file
 @click.pass_obj
 def test_workspaces(
-    flags: dict[str, Any], region: str | None, workspace: str | None, config_file: Path | None
+    program: Program, region: str | None, workspace: str | None, config_file: Path | None
 ) -> None:
     """Try each token against its workspace. Exits 1 if one fails."""
     from utils.cli import doctor
 
-    settings = _settings(flags, quiet=True, config_file=config_file)
+    settings = program.settings(config_file)
     raise SystemExit(doctor.try_tokens(settings, workspace, region and region.lower()))
 
 
 @gateway.command("doctor")
 @_config_file
 @click.pass_obj
-def diagnose(flags: dict[str, Any], config_file: Path | None) -> None:
+def diagnose(program: Program, config_file: Path | None) -> None:
     """Find what is wrong with the set-up, and how to fix it. It only reads."""
     from utils.cli import doctor
 
-    raise SystemExit(doctor.diagnose(_settings(flags, quiet=True, config_file=config_file)))
+    raise SystemExit(doctor.diagnose(program.assembly.CATALOG, program.settings(config_file)))
 
 
 @gateway.command("tools")
 @click.argument("query", nargs=-1)
 @_json
 @click.pass_obj
-def show_tools(flags: dict[str, Any], query: tuple[str, ...], as_json: bool) -> None:
+def show_tools(program: Program, query: tuple[str, ...], as_json: bool) -> None:
     """List the tools, search them, or show one by name."""
     from utils.cli import terminal
 
-    terminal.show_tools(Settings.load(**flags), " ".join(query), as_json)
+    terminal.show_tools(
+        program.assembly.CATALOG.view(Settings.load(**program.flags)), " ".join(query), as_json
+    )
 
 
 @gateway.command("call")
@@ -221,7 +198,7 @@ def show_tools(flags: dict[str, Any], query: tuple[str, ...], as_json: bool) -> 
 @_json
 @click.pass_obj
 def call_tool(
-    flags: dict[str, Any], tool: str, arguments: tuple[str, ...], yes: bool, as_json: bool
+    program: Program, tool: str, arguments: tuple[str, ...], yes: bool, as_json: bool
 ) -> None:
     """Call one tool. Give a list as a,b or as JSON, and an object as JSON.
 
@@ -231,18 +208,17 @@ def call_tool(
     """
     from utils.cli import terminal
 
-    if flags["trace"]:
+    if program.flags["trace"]:
         raise click.UsageError("`call` sends no JSON-RPC, so --trace has nothing to record.")
-    raise SystemExit(terminal.call(_settings(flags, quiet=True), tool, arguments, yes, as_json))
+    raise SystemExit(terminal.call(program.session(), tool, arguments, yes, as_json))
 
 
 @gateway.command()
-def demo() -> None:
+@click.pass_obj
+def demo(program: Program) -> None:
     """Tour a simulated workspace, through real MCP calls."""
-    from simulator.tour import tour
-
     configure_logging("WARNING", as_json=False)
-    launch.run(tour())
+    launch.run(program.assembly.tour())
 
 
 @gateway.command()
@@ -251,14 +227,14 @@ def demo() -> None:
     "--server", "servers", multiple=True, metavar="COMMAND", help="Another stdio MCP server."
 )
 @click.pass_obj
-def chat(flags: dict[str, Any], model: str, servers: tuple[str, ...]) -> None:
+def chat(program: Program, model: str, servers: tuple[str, ...]) -> None:
     """Talk to Claude in the terminal, with the gateway's tools. Needs the `chat` extra."""
     try:
         from utils.cli.chat.loop import chat
     except ModuleNotFoundError as error:
         raise click.ClickException(f"{error.name} is missing: install the `chat` extra.") from None
-    settings = Settings.load(**flags)
+    settings = Settings.load(**program.flags)
     configure_logging("WARNING", as_json=False)
     if not settings.demo:
-        launch.signed_in(settings)
-    launch.run(chat(model, flags, servers))
+        program.session().identity.require_credentials()
+    launch.run(chat(model, program.flags, servers))

@@ -9,8 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from utils.shaping.fit import dumps
-
-Json = dict[str, Any]
+from utils.shaping.values import Json
 
 _LONG_TEXTS = ("result", "content", "diff", "summary")
 COLOURS = {"success": "green", "failed": "red", "error": "red"}

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from utils.about import PROGRAM, VERSION
-from utils.config.settings import Settings
 from utils.errors import InvalidArgument, Refused
-from utils.handler.call import Caller, Session
+from utils.handler.caller import Answer, Caller
 from utils.handler.catalog import View
 from utils.handler.declaration import ToolSpec
 from utils.handler.run import find_tool, run_tool
 from utils.handler.search import search
-from utils.serving.launch import run, signed_in
+from utils.handler.session import Session
+from utils.serving.launch import run
 from utils.shaping.envelope import Reply
 
 if TYPE_CHECKING:
@@ -46,9 +46,9 @@ class TerminalCaller(Caller):
     def can_confirm(self) -> bool:
         return True
 
-    async def confirm(self, question: str, retype: str | None) -> bool:
+    async def confirm(self, question: str, retype: str | None) -> Answer:
         if self._yes:
-            return True
+            return Answer.YES
         if not sys.stdin.isatty():
             raise Refused(
                 f"This needs confirmation: {question}",
@@ -58,10 +58,11 @@ class TerminalCaller(Caller):
         click.echo(question, err=True)
         try:
             if retype:
-                return bool(click.prompt(f"Type {retype} to confirm", err=True).strip() == retype)
-            return click.confirm("Go ahead?", err=True)
+                typed = click.prompt(f"Type {retype} to confirm", err=True).strip()
+                return Answer.YES if typed == retype else Answer.WRONG_NAME
+            return Answer.YES if click.confirm("Go ahead?", err=True) else Answer.NO
         except click.Abort:
-            return False
+            return Answer.CANCELLED
 
     async def progress(self, done: float, total: float | None, message: str) -> None:
         if not sys.stderr.isatty():
@@ -103,15 +104,13 @@ def parse_arguments(spec: ToolSpec, pairs: Sequence[str]) -> dict[str, Any]:
     return arguments
 
 
-def call(settings: Settings, tool: str, pairs: Sequence[str], yes: bool, as_json: bool) -> int:
-    session = Session.local(settings)
+def call(session: Session, tool: str, pairs: Sequence[str], yes: bool, as_json: bool) -> int:
     try:
         spec = find_tool(session, tool)
     except InvalidArgument as error:
         raise click.UsageError(tool + error.message.removeprefix("name")) from None
-    if spec.credential != "none" or settings.auth_enabled:
-        session = signed_in(settings)
-    session.runtime.transport = "terminal"
+    if spec.credential != "none":
+        session.identity.require_credentials()
     arguments, caller = parse_arguments(spec, pairs), TerminalCaller(yes)
 
     async def once() -> Reply:
@@ -119,7 +118,7 @@ def call(settings: Settings, tool: str, pairs: Sequence[str], yes: bool, as_json
             return await run_tool(session, caller, spec, arguments)
         finally:
             caller.close()
-            await session.runtime.http.aclose()
+            await session.runtime.aclose()
 
     reply = run(once())
     if as_json:
@@ -133,8 +132,8 @@ def call(settings: Settings, tool: str, pairs: Sequence[str], yes: bool, as_json
     return EXIT_CODES[reply.envelope["status"]]
 
 
-def show_tools(settings: Settings, query: str, as_json: bool) -> None:
-    tools = replace(View.of(settings), compact=False).reachable
+def show_tools(view: View, query: str, as_json: bool) -> None:
+    tools = replace(view, compact=False).reachable
     specs = list(tools.values())
     if query:
         specs = [tools[query]] if query in tools else search(specs, query)[:10]

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final
 from urllib.parse import urlencode
@@ -14,8 +15,7 @@ from utils.client.http import AlpaconHTTPClient
 from utils.client.replies import read_json
 from utils.config.targets import Target
 from utils.errors import ApiError, BadReply, InvalidArgument, OutcomeUnknown, Refused, Unreachable
-
-Json = dict[str, Any]
+from utils.shaping.values import Json
 
 NULL: Final = object()
 """Sends a JSON null, where None leaves the field out."""
@@ -33,7 +33,7 @@ HARMLESS_POSTS = frozenset(
 _SAFE_PATH = re.compile(r"(?:(?!\.\.?/)[A-Za-z0-9._~-]+/)+")
 
 
-def given(**fields: Any) -> Json:
+def without_unset(**fields: Any) -> Json:
     return {k: None if v is NULL else v for k, v in fields.items() if v is not None}
 
 
@@ -56,11 +56,12 @@ def accepted(reply: Any) -> Json:
 class Api:
     http: AlpaconHTTPClient
     target: Target
-    lanes: asyncio.Semaphore
+    request_slots: asyncio.Semaphore
     """Bounds one user's requests in flight."""
     read_only: bool
     agent: tuple[str, str] = ("", "")
-    retry_until: float = math.inf
+    retry_until: Callable[[], float] = lambda: math.inf
+    """The monotonic time after which no request is tried again."""
     writes: int = field(default=0, init=False)
     """Writes that may have been applied: sent, and not refused."""
 
@@ -102,16 +103,16 @@ class Api:
         if changes:
             self.require_writable()
         url = f"{self.target.url}/api/{path}{_query_string(query)}"
-        content = None if body is None else to_json(given(**body))
+        content = None if body is None else to_json(without_unset(**body))
 
         def build() -> Request:
             return Request(method, url, headers=self._headers(), content=content)
 
-        async with self.lanes:
+        async with self.request_slots:
             self.writes += changes
             try:
                 return await self.http.exchange(
-                    build, read_json, repeatable=not is_write, retry_until=self.retry_until
+                    build, read_json, repeatable=not is_write, retry_until=self.retry_until()
                 )
             except (ApiError, Unreachable):
                 self.writes -= changes

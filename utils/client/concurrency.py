@@ -21,7 +21,9 @@ async def together(*jobs: Awaitable[Any]) -> list[Any]:
             task.cancel()
 
 
-async def each(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int = 8) -> list[R]:
+async def map_concurrently(
+    work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int = 8
+) -> list[R]:
     """Map in order, `width` at a time. The first failure stops the rest and is raised."""
     results: dict[int, R] = {}
     queue = enumerate(items)
@@ -34,7 +36,7 @@ async def each(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int
     return [results[index] for index in range(len(items))]
 
 
-async def parts(**jobs: Awaitable[Any]) -> dict[str, Any]:
+async def gather_named(**jobs: Awaitable[Any]) -> dict[str, Any]:
     """Await named jobs together. One that fails becomes `{"error": ...}` and spoils no other.
 
     The call as a whole fails only if every job does, or the credential is refused.
@@ -52,5 +54,5 @@ async def parts(**jobs: Awaitable[Any]) -> dict[str, Any]:
     }
 
 
-def failed(part: Any) -> bool:
+def is_failure(part: Any) -> bool:
     return isinstance(part, dict) and "error" in part

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from utils.client.api import Api, Json
-from utils.client.concurrency import each
+from utils.client.api import Api
+from utils.client.concurrency import map_concurrently
 from utils.errors import ApiError, AuthError, TooLarge, UpstreamError
 from utils.shaping.fit import size_of
 from utils.shaping.result import Result
 from utils.shaping.rows import rows_of
+from utils.shaping.values import Json
 
 FULL_PAGE = 100
 MAX_PAGES = 200
@@ -47,7 +48,7 @@ async def all_rows(api: Api, path: str, /, **query: Any) -> list[Json]:
             raise TooLarge(
                 f"The list is over the limit of {MAX_PAGES} pages.", next_action="Add a filter."
             )
-        replies += await each(page, range(len(replies) + 1, last + 1))
+        replies += await map_concurrently(page, range(len(replies) + 1, last + 1))
     return [row for reply in replies for row in rows_of(reply)]
 
 

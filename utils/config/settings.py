@@ -66,8 +66,10 @@ class Settings(BaseSettings):
     exclude_tools: Names = ()
     read_only: Switch = False
     compact: Switch = False
-    confirm: Annotated[Literal["auto", "required"], Lower] = "auto"
+    confirm: Annotated[Literal["auto", "required", "never"], Lower] = "auto"
     allow_path: Annotated[tuple[Path, ...], NoDecode, BeforeValidator(_split_paths)] = ()
+    journal: Secret | None = None
+    """A path, or a URL that may hold a password."""
     request_timeout: float = Field(10, gt=0, le=300)
 
     auth_enabled: Switch = False

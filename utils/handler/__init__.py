@@ -3,8 +3,9 @@
 Tools import what they need from here.
 """
 
-from utils.client.api import Api, Json
+from utils.client.api import Api
 from utils.handler.call import Call
+from utils.handler.caller import Caller
 from utils.handler.declaration import (
     DESTRUCTIVE,
     READ,
@@ -13,7 +14,9 @@ from utils.handler.declaration import (
     Confirm,
     mcp_tool_handler,
 )
+from utils.handler.session import Session
 from utils.shaping.result import Result
+from utils.shaping.values import Json
 
 __all__ = [
     "DESTRUCTIVE",
@@ -22,8 +25,10 @@ __all__ = [
     "WRITE",
     "Api",
     "Call",
+    "Caller",
     "Confirm",
     "Json",
     "Result",
+    "Session",
     "mcp_tool_handler",
 ]

@@ -1,5 +1,6 @@
 """Checking a call's arguments. Errors name the argument and never echo its value."""
 
+import contextlib
 import difflib
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -8,8 +9,14 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from utils.client.bounded_json import parse
 from utils.errors import InvalidArgument
 from utils.handler.schema import Parameter, schema_of
+from utils.shaping.clean import MASK
+from utils.shaping.fit import CUT
+from utils.shaping.values import Json
+
+ADDED_BY_CLIENTS = frozenset({"wait_for_previous", "toolCallId"})  # Gemini CLI, n8n
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
 _PROBLEMS = {
@@ -45,28 +52,89 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def validate(parameters: Mapping[str, Parameter], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that were given, checked. Null, like an empty region, means not given."""
+def validate(parameters: Mapping[str, Parameter], arguments: Mapping[str, Any]) -> Json:
+    """The arguments that were given, checked. Null means not given."""
     checked = {}
     for name, value in arguments.items():
         if name not in parameters:
+            if name in ADDED_BY_CLIENTS:
+                continue
             hint = did_you_mean(name, parameters)
             raise InvalidArgument(
                 name[:100], f"is not an argument here.{hint} Known: {', '.join(parameters)}"
             )
-        if value is None or (name == "region" and value == ""):
-            continue
-        annotation = parameters[name].annotation
-        if isinstance(value, bool) and schema_of(annotation)["type"] in ("integer", "number"):
-            raise InvalidArgument(name, "must be a number")
         try:
-            checked[name] = _adapter(annotation).validate_python(value)
-        except ValidationError as error:
-            raise _worded(name, error.errors(include_input=False)[0]) from None
+            value = _checked(name, parameters[name].annotation, value)
+        except InvalidArgument:
+            # Forms and some models fill every field, leaving those that they do not mean blank.
+            if not _is_blank(value) or (parameters[name].required and not parameters[name].alias):
+                raise
+        else:
+            if value is not None and not (parameters[name].stands_for and _is_blank(value)):
+                checked[name] = value
     for name, parameter in parameters.items():
-        if parameter.required and name not in checked:
-            raise InvalidArgument(name, "is required")
+        if parameter.alias in checked and checked.get(name):
+            raise InvalidArgument(name, f"cannot be combined with {parameter.alias}")
+        if parameter.required and name not in checked and parameter.alias not in checked:
+            alternative = f"or {parameter.alias} " if parameter.alias else ""
+            raise InvalidArgument(name, f"{alternative}is required")
     return checked
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+def _checked(name: str, annotation: Any, value: Any) -> Any:
+    schema = schema_of(annotation)
+    if isinstance(value, bool) and schema["type"] in ("integer", "number"):
+        raise InvalidArgument(name, "must be a number")
+    try:
+        return _adapter(annotation).validate_python(_decoded(value, schema))
+    except ValidationError as error:
+        raise _worded(name, error.errors(include_input=False)[0]) from None
+
+
+def _decoded(value: Any, schema: Json) -> Any:
+    """Some clients send an array or an object as JSON text. Text parameters stay text."""
+    if isinstance(value, str) and schema["type"] in ("array", "object"):
+        with contextlib.suppress(ValueError):
+            value = parse(value.encode())
+    if isinstance(value, dict) and (fields := schema.get("properties")):
+        return {k: _decoded(v, fields[k]) if k in fields else v for k, v in value.items()}
+    return value
+
+
+async def look_up(call: object, parameters: Mapping[str, Parameter], arguments: Json) -> Json:
+    """The arguments as the tool receives them: names as ids, selectors as hosts, and so on."""
+    found = dict(arguments)
+    for name, value in arguments.items():
+        lookup, meant = parameters[name].lookup, parameters[name].stands_for
+        if lookup is None or (_is_blank(value) and not lookup.takes):
+            continue
+        found[name] = await lookup.find(call, value, name)
+        if meant:
+            found[meant] = _checked(name, parameters[meant].annotation, found.pop(name))
+    return found
+
+
+def refuse_shaped_text(arguments: Mapping[str, Any]) -> None:
+    """Text that was read back masked or cut would destroy the real thing if it were saved."""
+    for name, value in arguments.items():
+        if _holds_a_mark(value):
+            raise InvalidArgument(
+                name, "holds a mark that the gateway left in a result. Give the real, whole text"
+            )
+
+
+def _holds_a_mark(value: Any) -> bool:
+    if isinstance(value, dict):
+        return _holds_a_mark([*value, *value.values()])
+    if isinstance(value, list):
+        return any(map(_holds_a_mark, value))
+    return isinstance(value, str) and (
+        MASK in value or f"{CUT} ...]" in value or f"{CUT}]" in value
+    )
 
 
 def _worded(name: str, error: ErrorDetails) -> InvalidArgument:

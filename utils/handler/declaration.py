@@ -1,7 +1,7 @@
 """`@mcp_tool_handler`: the one place where everything about a tool is said."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from utils.handler import params
 from utils.handler.schema import INJECTED, Parameter, object_schema, parameters_of
 from utils.shaping.fit import DEFAULT_LIMIT
+from utils.shaping.values import Json
 
 Function = Callable[..., Awaitable[Any]]
 F = TypeVar("F", bound=Function)
@@ -29,6 +30,13 @@ WHOLE_ROWS = ""
 """For `rows=`: a list whose row shape is unconfirmed, so no field is dropped."""
 
 
+class Power(StrEnum):
+    """What the operator can switch off for every tool at once."""
+
+    RUN_COMMAND = "run a command on a host"
+    WRITE_FILE = "write a file on a host"
+
+
 @dataclass(frozen=True)
 class Confirm:
     """Ask the person first. The `label` fields of the record at `path` name the target."""
@@ -37,6 +45,20 @@ class Confirm:
     path: str
     label: str = "name"
     retype: bool = False
+    """The person types the name, and a client that cannot ask is refused."""
+    named_by: tuple[str, str] | None = None
+    """A field that holds an id, and the list whose record of that id has the `label` fields."""
+    effects: Mapping[str, str] = field(default_factory=dict)
+    """What each switch does, for when it is on."""
+    futile: Callable[[Json, Mapping[str, Any]], str | None] | None = None
+    """Given the record and the arguments: why Alpacon is bound to refuse, if it is."""
+
+
+def futile_in(*states: str) -> Callable[[Json, Mapping[str, Any]], str | None]:
+    """For `Confirm(futile=)`: a record in one of these states has been decided."""
+    return lambda record, _: (
+        f"It is {record['status']} already." if record.get("status") in states else None
+    )
 
 
 class Traits(TypedDict, total=False):
@@ -47,6 +69,10 @@ class Traits(TypedDict, total=False):
     mfa: Literal["command", "webftp"]
     credential: Literal["any", "jwt", "none"]
     confirm: Confirm
+    asks: str
+    runs_command: bool | Sequence[str]
+    writes_file: bool | Sequence[str]
+    host_text: bool
     waits: bool
     local_files: bool
     hides: Sequence[str]
@@ -70,6 +96,13 @@ class ToolSpec:
     credential: str = "any"
     """`jwt` refuses API tokens up front; `none` needs no workspace."""
     confirm: Confirm | None = None
+    asks: str = ""
+    """For a tool that words its own question: when it asks, as in "on more than ten hosts"."""
+    runs_command: bool | Sequence[str] = False
+    writes_file: bool | Sequence[str] = False
+    """It runs a caller's command, or writes a host's file: always, or with these arguments."""
+    host_text: bool = False
+    """It shows a host's output or files, so a person may confirm `show_secrets`."""
     waits: bool = False
     local_files: bool = False
     """Useless without this machine's files, so not listed in remote mode."""
@@ -102,6 +135,11 @@ class ToolSpec:
         return [self.uri] if isinstance(self.uri, str) else self.uri
 
     @cached_property
+    def powers(self) -> dict[Power, bool | Sequence[str]]:
+        declared = {Power.RUN_COMMAND: self.runs_command, Power.WRITE_FILE: self.writes_file}
+        return {power: when for power, when in declared.items() if when}
+
+    @cached_property
     def injected(self) -> list[str]:
         return [name for name in inspect.signature(self.function).parameters if name in INJECTED]
 
@@ -118,6 +156,7 @@ class ToolSpec:
             "fields": self.rows is not None and params.Fields,
             "skip": self.rows is not None and params.Skip,
             "max_chars": in_workspace and (self.effect is READ or self.waits) and params.MaxChars,
+            "show_secrets": self.host_text and params.ShowSecrets,
             "workspace": in_workspace and params.Workspace,
             "region": in_workspace and params.Region,
         }
@@ -135,7 +174,8 @@ def mcp_tool_handler(effect: Effect, **traits: Unpack[Traits]) -> Callable[[F], 
     """Register a tool. Its docstring is its description, and its signature its schema.
 
     A parameter named `api` receives the client bound to the call's workspace; one named `call`
-    receives the Call, for tools that wait, ask or measure. Neither is published.
+    receives the Call, for tools that wait, ask or measure. A tool that needs no workspace has
+    neither, and may take `session` and `caller`. None of these is published.
     """
 
     def register(function: F) -> F:

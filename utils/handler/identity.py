@@ -11,7 +11,7 @@ from utils.config.settings import Settings
 from utils.config.targets import Target, choose, fold, matching
 from utils.errors import AuthError, ConfigError
 
-LANES = 64
+REQUESTS_IN_FLIGHT = 64
 
 
 class Identity(Protocol):
@@ -19,10 +19,13 @@ class Identity(Protocol):
     def user(self) -> str: ...
 
     @property
-    def lanes(self) -> asyncio.Semaphore: ...
+    def request_slots(self) -> asyncio.Semaphore: ...
 
     @property
     def targets(self) -> Sequence[Target]: ...
+
+    def require_credentials(self) -> None:
+        """Raise ConfigError if no call could be made."""
 
     async def resolve(self, workspace: str | None, region: str | None) -> Target: ...
 
@@ -44,7 +47,7 @@ class LocalIdentity:
     result_meta = None
 
     def __init__(self, settings: Settings) -> None:
-        self.lanes = asyncio.Semaphore(LANES)
+        self.request_slots = asyncio.Semaphore(REQUESTS_IN_FLIGHT)
         self._settings = settings
         self._loaded: tuple[object, Credentials] | None = None
         self._files: tuple[Path, ...] = (

@@ -4,17 +4,15 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Le, MaxLen, MinLen
+from annotated_types import Ge, Le, MaxLen
 from pydantic import AfterValidator, BeforeValidator
 from typing_extensions import TypedDict
 
 from utils.config.targets import WORKSPACE_NAME
 from utils.shaping.fit import LARGEST_LIMIT, SMALLEST_LIMIT
 
-MAX_SERVERS = 5000
 UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 ID = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._~-]{1,200}")
-_UNSAFE_IN_PATH = re.compile(r"\.\.[/\\]|[/\\]\.[/\\]|[/\\]\.\.\Z|[\x00<>|*?]")
 
 
 def must(test: Callable[[str], object], problem: str) -> AfterValidator:
@@ -30,18 +28,7 @@ def must(test: Callable[[str], object], problem: str) -> AfterValidator:
 
 Uuid = Annotated[str, must(UUID.fullmatch, "must be a UUID, as the matching list tool gives it")]
 Id = Annotated[str, must(ID.fullmatch, "must be an id, as the matching list tool gives it")]
-ServerId = Annotated[
-    str, must(UUID.fullmatch, "must be a UUID, not a name. Find it with list_servers(name=...)")
-]
-ServerIds = Annotated[list[ServerId], MinLen(1), MaxLen(MAX_SERVERS)]
 Text = Annotated[str, must(str.strip, "must not be blank")]
-RemotePath = Annotated[
-    str,
-    must(lambda path: path.startswith("/"), "must be an absolute path, starting with /"),
-    must(lambda path: len(path) <= 4096, "must be at most 4,096 characters"),
-    must(lambda path: not _UNSAFE_IN_PATH.search(path), "must hold no ../, /./ or any of <>|*?"),
-]
-Timestamp = Annotated[str, "ISO 8601"]
 Limit = Annotated[int, Ge(1), "Rows a page, at most 100"]
 Username = Annotated[str, "OS account; default: your own"]
 WorkSessionId = Annotated[str, "Needed by signed-in (OAuth) users"]
@@ -50,13 +37,6 @@ WorkSessionId = Annotated[str, "Needed by signed-in (OAuth) users"]
 class Paging(TypedDict, total=False):
     page: int
     page_size: Annotated[int, Ge(1), "Default 15, max 100"]
-
-
-class ServerFilters(Paging, total=False):
-    search: Annotated[str, "Part of a name, owner or group"]
-    is_connected: bool
-    groups: Annotated[str, "Group ids, comma-separated"]
-    tag: Annotated[str, "key:value"]
 
 
 class CursorPaging(TypedDict, total=False):
@@ -80,3 +60,4 @@ Fields = Annotated[list[str], MaxLen(100), 'Row fields, or ["all"]']
 Skip = Annotated[int, Ge(0), "From call_again_with"]
 MaxChars = Annotated[int, Ge(SMALLEST_LIMIT), Le(LARGEST_LIMIT)]
 Timeout = Annotated[int, Ge(0), Le(86_400), "Seconds to wait; default 45"]
+ShowSecrets = Annotated[bool, "Unmask; a person must confirm"]

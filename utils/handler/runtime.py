@@ -7,16 +7,26 @@ from typing import Any
 from utils.about import VERSION
 from utils.client.http import AlpaconHTTPClient
 from utils.config.settings import Settings
+from utils.journal.journal import Journal
 
 
 class Runtime:
-    def __init__(self, settings: Settings, http: AlpaconHTTPClient | None = None) -> None:
-        self.settings = settings
+    def __init__(
+        self,
+        settings: Settings,
+        journal: Journal,
+        transport: str,
+        http: AlpaconHTTPClient | None = None,
+    ) -> None:
+        self.settings, self.journal, self.transport = settings, journal, transport
         self.http = http or AlpaconHTTPClient(settings.request_timeout)
-        self.transport = "stdio"
         self.draining = asyncio.Event()
         self.calls: set[asyncio.Task[Any]] = set()
         self._started = time.monotonic()
+
+    async def aclose(self) -> None:
+        await self.journal.aclose()
+        await self.http.aclose()
 
     def health(self, auth: dict[str, Any]) -> dict[str, Any]:
         return {

@@ -4,8 +4,8 @@ Pydantic's generator would take longer than the rest of the start put together.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -13,10 +13,22 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from annotated_types import Ge, Le, MaxLen, MinLen
 from typing_extensions import is_typeddict
 
-Json = dict[str, Any]
+from utils.shaping.values import Json
 
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
-INJECTED = ("api", "call")
+INJECTED = ("api", "call", "session", "caller")
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Inside `Annotated`: the handler turns what the caller gave into what the tool receives."""
+
+    find: Callable[[Any, Any, str], Awaitable[Any]]
+    """Takes the bound Call, the caller's value and the argument's name."""
+    takes: Any = None
+    """The type that the caller gives, where it is not the parameter's own."""
+    alias: str | None = None
+    """With it, the parameter stays as it is, and this argument may be given in its place."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,11 @@ class Parameter:
     annotation: Any
     required: bool = False
     default: Any = None
+    lookup: Lookup | None = None
+    alias: str | None = None
+    """The argument that may be given in its place."""
+    stands_for: str | None = None
+    """For such an argument, the parameter that it fills."""
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
@@ -37,6 +54,29 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
             found[name] = Parameter(
                 declared.annotation, required, None if required else declared.default
             )
+    return _with_lookups(found)
+
+
+@cache
+def _lookup_of(annotation: Any) -> Lookup | None:
+    if get_origin(annotation) in (Union, UnionType):
+        return _lookup_of(get_args(annotation)[0])
+    marks = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
+    return next((mark for mark in marks if isinstance(mark, Lookup)), None)
+
+
+def _with_lookups(declared: Mapping[str, Parameter]) -> dict[str, Parameter]:
+    found = {}
+    for name, parameter in declared.items():
+        if (lookup := _lookup_of(parameter.annotation)) is None:
+            found[name] = parameter
+        elif lookup.alias:
+            found[name] = replace(parameter, alias=lookup.alias)
+            found[lookup.alias] = Parameter(lookup.takes, lookup=lookup, stands_for=name)
+        else:
+            found[name] = replace(
+                parameter, annotation=lookup.takes or parameter.annotation, lookup=lookup
+            )
     return found
 
 
@@ -46,10 +86,13 @@ def _keys_of(group: Any) -> dict[str, Parameter]:
 
 def object_schema(parameters: Mapping[str, Parameter]) -> Json:
     properties = {
-        name: schema_of(each.annotation) | ({"default": each.default} if each.default else {})
-        for name, each in parameters.items()
+        name: schema_of(parameter.annotation)
+        | ({"default": parameter.default} if parameter.default else {})
+        for name, parameter in parameters.items()
     }
-    required = [name for name, each in parameters.items() if each.required]
+    required = [
+        name for name, parameter in parameters.items() if parameter.required and not parameter.alias
+    ]
     return {"type": "object", "properties": properties} | (
         {"required": required} if required else {}
     )

@@ -14,7 +14,7 @@ from utils.errors import ApiError, GatewayError
 from utils.logs import log
 from utils.remote.grant import Grant
 from utils.shaping.rows import dig, rows_of
-from utils.shaping.series import number
+from utils.shaping.values import number
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 

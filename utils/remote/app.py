@@ -15,9 +15,9 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from utils.errors import ConfigError
-from utils.handler.call import Session
 from utils.handler.catalog import View
 from utils.handler.runtime import Runtime
+from utils.handler.session import Session
 from utils.logs import log
 from utils.remote import protocol
 from utils.remote.account import Account
@@ -26,10 +26,10 @@ from utils.remote.narrowing import narrowed
 from utils.remote.provider import SealedGrants
 from utils.remote.settings import RemoteSettings
 from utils.remote.tool_list_memo import ToolListMemo
-from utils.serving.http import MAX_BODY_BYTES, bounded, health, refusal
+from utils.serving.http import MAX_BODY_BYTES, bounded, health, listen, refusal, serve_http
 from utils.serving.trace import Trace
 
-LANES_PER_USER = 32
+REQUESTS_PER_USER = 32
 _SESSION = "gateway.session"
 
 
@@ -38,16 +38,21 @@ class _Load:
     """What one user has in flight on this replica."""
 
     calls: int = 0
-    lanes: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(LANES_PER_USER))
+    request_slots: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(REQUESTS_PER_USER)
+    )
 
 
-def _current_session() -> Session:
-    session: Session = get_http_request().scope[_SESSION]
+def _current_session() -> Session | None:
+    try:
+        session: Session | None = get_http_request().scope.get(_SESSION)
+    except RuntimeError:
+        return None
     return session
 
 
 class RemoteApp:
-    def __init__(self, runtime: Runtime, build_server: Callable[..., FastMCP]) -> None:
+    def __init__(self, runtime: Runtime, view: View, build_server: Callable[..., FastMCP]) -> None:
         settings = runtime.settings
         assert isinstance(settings, RemoteSettings)
         if not settings.grant_secret:
@@ -55,7 +60,7 @@ class RemoteApp:
                 "ALPACON_MCP_GRANT_SECRET is not set, so changing AUTH0_CLIENT_SECRET will sign "
                 "everyone out."
             )
-        self._runtime, self._settings, self._view = runtime, settings, View.of(settings)
+        self._runtime, self._settings, self._view = runtime, settings, view
         self._auth = SealedGrants(settings, runtime.http)
         self._account = Account(settings.account_url, runtime.http)
         self._challenges = Challenges(settings.resource_url)
@@ -87,6 +92,9 @@ class RemoteApp:
             [settings.resource_url, *settings.allowed_origins],
             "strict",
         )
+
+    async def serve(self) -> None:
+        await serve_http(self, self._runtime, listen(self._settings.host, self._settings.port))
 
     @contextlib.asynccontextmanager
     async def _both_lifespans(self, _: Starlette) -> AsyncIterator[None]:
@@ -123,7 +131,7 @@ class RemoteApp:
             return await refusal(429, "too_many_calls", reason, retry_after="1")(
                 scope, receive, send
             )
-        identity = RemoteIdentity(bearer.grant, load.lanes, self._account, self._challenges)
+        identity = RemoteIdentity(bearer.grant, load.request_slots, self._account, self._challenges)
         scope[_SESSION] = Session(self._runtime, identity, view)
         load.calls += 1
         try:
@@ -143,10 +151,10 @@ class RemoteApp:
             nonlocal replaced
             if message["type"] == "http.response.start":
                 held.append(message)
-            elif held and identity.instead:
+            elif held and identity.challenge_response:
                 held.clear()
                 replaced = True
-                await identity.instead(scope, receive, send)
+                await identity.challenge_response(scope, receive, send)
             elif not replaced:
                 if held:
                     await send(held.pop())

@@ -10,7 +10,7 @@ from utils.config.targets import REGIONS, WORKSPACE_NAME, Target, default_url
 from utils.remote.seal import Claims
 from utils.remote.settings import RemoteSettings
 from utils.shaping.rows import rows_of
-from utils.shaping.series import parse_time
+from utils.shaping.values import parse_time
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,10 +59,10 @@ def _error(mfa: bool) -> str:
 @dataclass
 class RemoteIdentity:
     grant: Grant
-    lanes: asyncio.Semaphore
+    request_slots: asyncio.Semaphore
     account: Account
     challenges: Challenges
-    instead: Response | None = None
+    challenge_response: Response | None = None
     """The challenge to send in place of the tool's result."""
     result_meta: dict[str, Any] | None = None
 
@@ -73,6 +73,9 @@ class RemoteIdentity:
     @property
     def targets(self) -> Sequence[Target]:
         return self.grant.targets
+
+    def require_credentials(self) -> None:
+        """The bearer is one."""
 
     async def resolve(self, workspace: str | None, region: str | None) -> Target:
         own = {target.workspace for target in self.targets}
@@ -88,7 +91,9 @@ class RemoteIdentity:
             raise AuthError(message, status=401, code=code, next_action=BY_CODE[code])
 
     def challenge(self, error: AuthError) -> None:
-        self.instead = self.instead or self.challenges.response(self.grant, error.needs_mfa)
+        self.challenge_response = self.challenge_response or self.challenges.response(
+            self.grant, error.needs_mfa
+        )
         # For when no challenge goes out. ChatGPT reads the first; people, the second.
         self.result_meta = {"mcp/www_authenticate": [self.challenges.header(error.needs_mfa)]}
         if error.needs_mfa:

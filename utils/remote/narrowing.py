@@ -4,7 +4,7 @@ from starlette.requests import HTTPConnection
 
 from utils.config.settings import split_names
 from utils.errors import ConfigError
-from utils.handler.catalog import View, select_toolsets
+from utils.handler.catalog import View
 
 _HEADERS = {
     "toolsets": "x-mcp-toolsets",
@@ -22,7 +22,7 @@ def narrowed(view: View, connection: HTTPConnection) -> View:
         if name not in _HEADERS:
             raise ConfigError(f"Unknown query parameter. Known: {', '.join(_HEADERS)}.")
         if name == "toolsets":
-            view = view.narrowed(toolsets=select_toolsets(split_names(text)))
+            view = view.narrowed(toolsets=view.catalog.select_toolsets(split_names(text)))
         elif text.strip().lower() not in _SWITCH:
             raise ConfigError(f"{name} must be true or false.")
         elif _SWITCH[text.strip().lower()]:

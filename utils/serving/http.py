@@ -3,11 +3,13 @@
 import asyncio
 import signal
 import socket
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 import uvicorn
 from sse_starlette.sse import AppStatus
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,6 +20,7 @@ from utils.logs import log
 MAX_BODY_BYTES = 5 * 2**20
 BODY_PATIENCE_S = 30
 GRACE_S = 20
+RECEIPT = "gateway.receipt"
 
 
 def refusal(status: int, error: str, description: str, **headers: str) -> JSONResponse:
@@ -25,8 +28,40 @@ def refusal(status: int, error: str, description: str, **headers: str) -> JSONRe
     return JSONResponse({"error": error, "error_description": description}, status, named)
 
 
+class Receipt:
+    """Tells a call whether its answer went out to a client that was still there."""
+
+    def __init__(self, request: Request, send: Send) -> None:
+        self._request, self._send = request, send
+        self._callback: Callable[[], None] | None = None
+        self._is_complete = self._is_closed = False
+
+    def expect(self, callback: Callable[[], None]) -> None:
+        if self._is_complete:  # as with SSE, where the answer goes out on another connection
+            callback()
+        elif not self._is_closed:
+            self._callback = callback
+
+    async def send(self, message: Message) -> None:
+        callback = None
+        if message["type"] == "http.response.body":
+            callback, self._callback = self._callback, None
+            self._is_complete = not message.get("more_body")
+        if callback and await self._request.is_disconnected():
+            callback = None
+        await self._send(message)
+        if callback:
+            callback()
+
+    def close(self) -> None:
+        self._is_closed = True
+
+
 def bounded(app: ASGIApp, limit: int) -> ASGIApp:
-    """Read the whole body first, at most `limit` bytes, and leave it in `scope["body"]`."""
+    """Read the whole body first, at most `limit` bytes, and leave it in `scope["body"]`.
+
+    Starlette's own limit neither names its size nor gives up on a body that never ends.
+    """
 
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -51,7 +86,11 @@ def bounded(app: ASGIApp, limit: int) -> ASGIApp:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await app(scope, replay, send)
+        scope[RECEIPT] = receipt = Receipt(Request(scope, receive), send)
+        try:
+            return await app(scope, replay, receipt.send)
+        finally:
+            receipt.close()
 
     return limited
 

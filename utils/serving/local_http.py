@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from utils.config.targets import is_loopback
 from utils.errors import ConfigError
-from utils.handler.call import Session
+from utils.handler.session import Session
 from utils.serving.http import MAX_BODY_BYTES, bounded, health, refusal
 from utils.serving.trace import Trace
 

@@ -2,45 +2,51 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import Any
+from functools import partial
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 
 from utils.about import SERVER_NAME, VERSION
-from utils.handler.call import Session
+from utils.handler.session import Session
 from utils.serving import surface
 from utils.serving.caller import McpCaller
 from utils.serving.completion import complete
 from utils.serving.instructions import instructions_for
+from utils.serving.stdio import Receipts
 
 Context = ServerRequestContext[None]
+Page = types.PaginatedRequestParams | None
 
 
-def sdk_server(session: Session) -> Server[None]:
+def sdk_server(session: Session, receipts: Receipts | None = None) -> Server[None]:
     view = session.view
 
     def caller(context: Context, params: types.InputResponseRequestParams) -> McpCaller:
-        answers = params.request_state, params.input_responses
-        return McpCaller(session.runtime, context, *answers)
+        expect = partial(receipts.expect, context.request_id) if receipts else None
+        return McpCaller(
+            session.runtime, context, params.request_state, params.input_responses, expect
+        )
 
-    async def list_tools(*_: Any) -> types.ListToolsResult:
+    async def list_tools(_: Context, page: Page) -> types.ListToolsResult:
+        surface.refuse_cursor(page.cursor if page else None)
         return types.ListToolsResult(tools=[*map(surface.published, view.listed.values())])
 
     async def call_tool(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if (spec := view.listed.get(params.name)) is None:
-            unknown = types.TextContent(text=f"Unknown tool: {params.name[:100]!r}")
-            return types.CallToolResult(content=[unknown], is_error=True)
+            return surface.unlisted_tool(view, params.name)
         arguments = params.arguments or {}
         return await surface.call_tool(session, caller(context, params), spec, arguments)
 
-    async def list_resources(*_: Any) -> types.ListResourcesResult:
+    async def list_resources(_: Context, page: Page) -> types.ListResourcesResult:
+        surface.refuse_cursor(page.cursor if page else None)
         return types.ListResourcesResult(resources=surface.resources(view))
 
-    async def list_templates(*_: Any) -> types.ListResourceTemplatesResult:
+    async def list_templates(_: Context, page: Page) -> types.ListResourceTemplatesResult:
+        surface.refuse_cursor(page.cursor if page else None)
         return types.ListResourceTemplatesResult(
             resource_templates=surface.resource_templates(view)
         )
@@ -51,8 +57,9 @@ def sdk_server(session: Session) -> Server[None]:
         content = await surface.read_resource(session, caller(context, params), params.uri)
         return types.ReadResourceResult(contents=[content])
 
-    async def list_prompts(*_: Any) -> types.ListPromptsResult:
-        return types.ListPromptsResult(prompts=surface.prompts())
+    async def list_prompts(_: Context, page: Page) -> types.ListPromptsResult:
+        surface.refuse_cursor(page.cursor if page else None)
+        return types.ListPromptsResult(prompts=surface.prompts(view))
 
     async def get_prompt(_: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         text = surface.render_prompt(view, params.name, params.arguments or {})
@@ -65,7 +72,7 @@ def sdk_server(session: Session) -> Server[None]:
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Server[None]) -> AsyncIterator[None]:
-        async with contextlib.aclosing(session.runtime.http):
+        async with contextlib.aclosing(session.runtime):
             yield
 
     server = Server(
@@ -84,7 +91,12 @@ def sdk_server(session: Session) -> Server[None]:
     )
     server.extensions["io.modelcontextprotocol/ui"] = {}
     if not session.runtime.settings.otel_endpoint:
-        server.middleware.clear()  # it makes spans that would go nowhere
+        # Its spans would go nowhere. The class is not exported, so it is known by its name.
+        server.middleware[:] = [
+            layer
+            for layer in server.middleware
+            if type(layer).__name__ != "OpenTelemetryMiddleware"
+        ]
     sealing = RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=SERVER_NAME)
     server.middleware.append(sealing)
     return server

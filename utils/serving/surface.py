@@ -13,12 +13,15 @@ from urllib.parse import parse_qsl
 from mcp import MCPError, types
 from mcp.shared.uri_template import UriTemplate
 
-from tools.prompts import WORKFLOWS
 from utils.errors import InputNeeded
-from utils.handler.call import Caller, Session
+from utils.handler.arguments import did_you_mean
+from utils.handler.caller import Caller
 from utils.handler.catalog import View
 from utils.handler.declaration import DESTRUCTIVE, READ, ToolSpec
 from utils.handler.run import run_tool
+from utils.handler.session import Session
+from utils.shaping.fit import dumps
+from utils.shaping.values import Json
 
 CHART = types.Resource(
     uri="ui://alpacon/chart.html",
@@ -42,6 +45,32 @@ def published(spec: ToolSpec) -> types.Tool:
         annotations=hints,
         _meta={"ui": {"resourceUri": CHART.uri}} if spec.chart else None,
     )
+
+
+def unlisted_tool(view: View, name: str) -> types.CallToolResult:
+    """The answer to a call of a tool that is not listed: how to reach it, if it can be reached."""
+    if (spec := view.reachable.get(name)) is None:
+        mode = " The gateway is read-only." if view.read_only else ""
+        hint = did_you_mean(name, view.reachable)
+        raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {name[:100]!r}.{hint}{mode}")
+    proxy = "call_read_tool" if spec.effect is READ else "call_write_tool"
+    envelope = {
+        "status": "error",
+        "error_code": "not_listed",
+        "message": f"{name} is not listed in compact mode, so nothing was sent.",
+        "next_action": f'Call {proxy}(name="{name}", arguments={{...}}).',
+    }
+    text = types.TextContent(text=dumps(envelope))
+    return types.CallToolResult(content=[text], structured_content=envelope, is_error=True)
+
+
+def not_signed_in() -> MCPError:
+    return MCPError(types.INVALID_REQUEST, "In remote mode every call needs a signed-in user.")
+
+
+def refuse_cursor(cursor: str | None) -> None:
+    if cursor:
+        raise MCPError(types.INVALID_PARAMS, "Invalid cursor: every list here comes whole.")
 
 
 async def call_tool(
@@ -91,16 +120,19 @@ def _addresses(view: View) -> list[_Address]:
 
 
 def resources(view: View) -> list[types.Resource]:
-    plain = [each for each in _addresses(view) if not each.template.variables]
+    plain = [address for address in _addresses(view) if not address.template.variables]
     charts = [CHART] if any(spec.chart for spec in view.reachable.values()) else []
-    return [*(types.Resource(uri=str(each.template), **each.about) for each in plain), *charts]
+    return [
+        *(types.Resource(uri=str(address.template), **address.about) for address in plain),
+        *charts,
+    ]
 
 
 def resource_templates(view: View) -> list[types.ResourceTemplate]:
     return [
-        types.ResourceTemplate(uri_template=str(each.template), **each.about)
-        for each in _addresses(view)
-        if each.template.variables
+        types.ResourceTemplate(uri_template=str(address.template), **address.about)
+        for address in _addresses(view)
+        if address.template.variables
     ]
 
 
@@ -108,16 +140,30 @@ async def read_resource(session: Session, caller: Caller, uri: str) -> types.Tex
     if uri == CHART.uri:
         page = files("utils.serving").joinpath("chart.html").read_text("utf-8")
         return types.TextResourceContents(uri=uri, text=page, mime_type=CHART.mime_type)
-    tried = ((each, each.template.match(uri)) for each in _addresses(session.view))
-    matches = [(each, values) for each, values in tried if values is not None]
+    tried = ((address, address.template.match(uri)) for address in _addresses(session.view))
+    matches = [(address, values) for address, values in tried if values is not None]
     if not matches:
         raise MCPError(types.INVALID_PARAMS, "Resource not found.", {"uri": uri})
     address, values = min(matches, key=lambda match: len(match[1]))  # the most specific wins
     reply = await run_tool(session, caller, address.spec, values | address.fixed, len(_WRAPPER))
+    if reply.is_error:
+        raise _read_failure(uri, reply.envelope)
     return types.TextResourceContents(uri=uri, text=_WRAPPER % reply.text, mime_type=JSON)
 
 
-def prompts() -> list[types.Prompt]:
+def has_resource(view: View, uri: str) -> bool:
+    matches = (address.template.match(uri) is not None for address in _addresses(view))
+    return uri == CHART.uri or any(matches)
+
+
+def _read_failure(uri: str, envelope: Json) -> MCPError:
+    names_nothing = envelope.get("status_code") == 404 or envelope["error_code"] == "validation"
+    message = f"{envelope['message']} {envelope.get('next_action', '')}".strip()
+    code = types.INVALID_PARAMS if names_nothing else types.INTERNAL_ERROR
+    return MCPError(code, message, envelope | {"uri": uri})
+
+
+def prompts(view: View) -> list[types.Prompt]:
     return [
         types.Prompt(
             name=workflow.name,
@@ -129,12 +175,14 @@ def prompts() -> list[types.Prompt]:
                 for name, text in workflow.arguments.items()
             ],
         )
-        for workflow in WORKFLOWS
+        for workflow in view.catalog.workflows
     ]
 
 
 def render_prompt(view: View, name: str, arguments: dict[str, str]) -> str:
-    workflow = next((workflow for workflow in WORKFLOWS if workflow.name == name), None)
+    workflow = next(
+        (workflow for workflow in view.catalog.workflows if workflow.name == name), None
+    )
     if workflow is None:
         raise MCPError(types.INVALID_PARAMS, "Unknown prompt.")
     if missing := [name for name in workflow.required if not arguments.get(name)]:

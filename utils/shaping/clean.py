@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from enum import Enum, auto
 from typing import Any
 
 MASK = "[masked by gateway]"
@@ -47,6 +48,16 @@ def visible(text: str) -> str:
     return _LONE_RETURN.sub("\n", text) if "\r" in text else text
 
 
+class Exposure(Enum):
+    """How much of a host's text a call may show."""
+
+    MASKED = auto()
+    SECRETS_SHOWN = auto()
+    """A person has confirmed it. The gateway's own credentials stay masked."""
+    VERBATIM = auto()
+    """For a program that saves the text: nothing in it is changed."""
+
+
 class Cleaner:
     """Cleans JSON for one call, and drops its nulls.
 
@@ -55,13 +66,20 @@ class Cleaner:
     """
 
     def __init__(
-        self, tokens: Collection[str] = (), hide: Collection[str] = (), reveal: Collection[str] = ()
+        self,
+        tokens: Collection[str] = (),
+        hide: Collection[str] = (),
+        reveal: Collection[str] = (),
+        exposure: Exposure = Exposure.MASKED,
     ) -> None:
+        self._exposure = exposure
         self._tokens = [token for token in tokens if len(token) >= _SHORTEST_SECRET]
         self._hidden = SECRET_KEYS.union(hide) if hide else SECRET_KEYS
         self._revealed = reveal
 
     def text(self, text: str) -> str:
+        if self._exposure is Exposure.VERBATIM:
+            return text
         text = self._without_tokens(visible(text))
         if "alp" in text:
             text = _ALPACON_TOKEN.sub(MASK, text)

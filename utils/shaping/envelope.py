@@ -8,8 +8,7 @@ from utils.shaping.clean import Cleaner
 from utils.shaping.fit import LARGEST_LIMIT, dumps, fit
 from utils.shaping.result import ERROR_STATUSES, Result
 from utils.shaping.rows import compact, fit_page, is_list, items_of
-
-Json = dict[str, Any]
+from utils.shaping.values import Json
 
 
 @dataclass(frozen=True)

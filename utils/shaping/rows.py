@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from utils.shaping.fit import size_of
-
-Json = dict[str, Any]
+from utils.shaping.values import Json
 
 
 def is_list(reply: Any) -> bool:
@@ -73,3 +72,9 @@ def fit_page(envelope: Json, limit: int, skipped: int) -> Json:
         "rows_left_out": len(rows) - kept,
         "call_again_with": {"skip": skipped + kept},
     }
+
+
+def name_from(record: Any, fields: str) -> str:
+    """What people call a record: those of the space-separated fields that it has."""
+    found = (dig(record, *field.split(".")) for field in fields.split())
+    return " / ".join(part for part in found if isinstance(part, str) and part.strip())

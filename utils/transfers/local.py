@@ -14,7 +14,7 @@ from utils.client.storage import Receiver
 from utils.errors import InvalidArgument, Refused, TooLarge, TransferFailed
 from utils.handler.call import Call
 from utils.transfers.confinement import Confinement
-from utils.transfers.flows import Source
+from utils.transfers.source import Source
 
 CHUNK_BYTES = 2**20
 MAX_FOLDER_ENTRIES = 100_000

@@ -11,7 +11,6 @@ from typing import Any
 
 from mcp import Client, MCPError, StdioServerParameters, types
 
-import main
 from utils.cli.chat.person import Person
 from utils.errors import ConfigError
 
@@ -19,7 +18,7 @@ Sampler = Callable[[str, types.CreateMessageRequestParams], Awaitable[Any]]
 
 
 def gateway_process(flags: dict[str, Any]) -> StdioServerParameters:
-    arguments = [main.__file__]
+    arguments = [sys.argv[0]]
     for name, value in flags.items():
         for each in value if isinstance(value, tuple) else [value] * (value is not None):
             arguments += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]

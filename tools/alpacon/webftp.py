@@ -1,36 +1,22 @@
 """Alpacon's WebFTP steps. Success means that the host has confirmed."""
 
 import posixpath
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import AsyncIterator
+from typing import Any, Literal
 
-from utils.client.api import Api, Json, accepted
-from utils.client.commands import has_ended, verdict_on
+from tools.alpacon.verdicts import has_ended, verdict_on
+from utils.client.api import Api, accepted
 from utils.client.concurrency import together
 from utils.client.storage import Receiver, get_object, put_object, storage_url
 from utils.errors import ApiError, TooLarge, TransferFailed, Unfinished
 from utils.handler.call import Call
+from utils.handler.operation import Handle
 from utils.handler.waiting import wait_until
 from utils.shaping.rows import dig
+from utils.shaping.values import Json
+from utils.transfers.source import Source
 
 Direction = Literal["upload", "download"]
-
-
-@dataclass(frozen=True)
-class Source:
-    """Bytes to upload. `chunks` starts from the beginning each time."""
-
-    name: str
-    size: int
-    chunks: Callable[[], AsyncIterator[bytes]]
-
-    @classmethod
-    def of_bytes(cls, name: str, content: bytes) -> Self:
-        async def chunks() -> AsyncIterator[bytes]:
-            yield content
-
-        return cls(name, len(content), chunks)
 
 
 def file_name(remote_path: str) -> str:
@@ -77,23 +63,23 @@ async def store(call: Call, source: Source, url: Any, before: int = 0, total: in
     await put_object(call.api, url, source.size, reported)
 
 
-def expect_delivery(call: Call, **ids: Any) -> None:
+def expect_delivery(call: Call, ids: str | list[str]) -> None:
     resume = "Do not upload again: ask webftp_check_status(file_id, transfer_type='upload')."
-    call.accepted = {**ids, "resume": resume}
+    call.operation.accept(Handle("file_id" if isinstance(ids, str) else "file_ids", ids, resume))
 
 
 async def upload(call: Call, source: Source, switch: str = "allow_overwrite", **body: Any) -> str:
     """Put one file on a host and return the transfer's id. `switch` names the way to overwrite."""
     await call.session.identity.require_mfa(call.api.target, "webftp")
     created = accepted(await call.api.post("webftp/uploads/", name=source.name, **body))
-    call.accepted = {"file_id": created["id"]}
+    call.operation.accept(Handle("file_id", created["id"]))
     await store(call, source, created.get("upload_url"))
-    expect_delivery(call, file_id=created["id"])
+    expect_delivery(call, created["id"])
     await call.api.trigger(f"webftp/uploads/{created['id']}/upload/")
     status = await _await_status(call, "upload", created["id"])
     if status["success"] is None:
         raise Unfinished("The host has not confirmed the upload yet.")
-    call.accepted = {"file_id": created["id"]}
+    call.operation.settle()
     if not status["success"]:
         raise host_refusal(status.get("message"), switch)
     return str(created["id"])
@@ -111,7 +97,7 @@ async def request_download(call: Call, remote_path: str, kind: str = "file", **b
 
 async def staged_url(call: Call, download: Json, resume: str) -> str:
     """Wait until the host has put the file in storage: the URL exists before the object."""
-    call.accepted = {"file_id": download["id"], "resume": resume}
+    call.operation.accept(Handle("file_id", download["id"], resume))
     url = download.get("download_url")
     command = await _await_staging(call, download)
     if command is None or (has_ended(command) and not url):
@@ -125,7 +111,7 @@ async def staged_url(call: Call, download: Json, resume: str) -> str:
     if succeeded is None:
         raise Unfinished("The host has not staged the file yet.")
     if not succeeded:
-        del call.accepted["resume"]
+        call.operation.settle()
         raise host_refusal(reason)
     return storage_url(url)
 
@@ -157,7 +143,7 @@ async def fetch(call: Call, download: Json, resume: str, receive: Receiver) -> N
     )
     if status["success"] is None:
         status = await _await_status(call, "download", download["id"])
-    call.accepted = {}
+    call.operation.forget()
     if status["success"] is False:
         raise host_refusal(status.get("message"))
 
@@ -173,7 +159,7 @@ async def read_bytes(call: Call, remote_path: str, limit: int, advice: str, **bo
         async for chunk in chunks:
             received += len(chunk)
             if max(received, size or 0) > limit:
-                call.accepted = {}
+                call.operation.forget()
                 raise too_large
             parts.append(chunk)
 

@@ -5,15 +5,15 @@ import time
 from collections.abc import Collection
 from dataclasses import asdict
 
-from tools.commands.output import Output, read_output
-from utils.client.commands import has_ended, state_of, verdict_on
+from tools.alpacon.output import Output, read_output
+from tools.alpacon.verdicts import has_ended, state_of, verdict_on
 from utils.handler import Call, Json, Result
 from utils.handler.waiting import wait_until
 from utils.shaping.excerpt import Selection, excerpt
 from utils.shaping.fit import head_and_tail
 from utils.shaping.result import pending
 from utils.shaping.rows import dig
-from utils.shaping.series import parse_time
+from utils.shaping.values import parse_time
 
 HOLDS = ("awaiting_approval", "awaiting_purpose")
 ERROR_STATE_PATIENCE_S = 5

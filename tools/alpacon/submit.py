@@ -1,27 +1,30 @@
 """The request that submits a command."""
 
+import json
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from tools.alpacon.times import Timestamp
 from utils.client.api import accepted
 from utils.handler import Call, Json
-from utils.handler.params import ActingAs, Id, Timestamp
+from utils.handler.operation import Handle
+from utils.handler.params import ActingAs, Id
 
 MAX_PURPOSE = 2000
 
 
-def _flat(env: dict[str, Any]) -> dict[str, Any]:
+def _as_strings(env: dict[str, Any]) -> dict[str, str]:
+    """The agent drops a command whose env holds a number."""
     if not all(isinstance(value, str | int | float) for value in env.values()):
         raise ValueError("must map names to strings")
-    return env
+    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in env.items()}
 
 
 Env = Annotated[
-    dict[str, Any], AfterValidator(_flat), "Variables. Put secrets here, not in the line"
+    dict[str, Any], AfterValidator(_as_strings), "Variables. Put secrets here, not in the line"
 ]
 Purpose = Annotated[str, "Why it is needed; can spare a human review"]
-Shell = Annotated[str, "system or osquery"]
 
 
 class Submission(ActingAs, total=False):
@@ -66,4 +69,4 @@ async def submit(call: Call, options: Deferrable, **body: Any) -> Json:
 
 def remember(call: Call, command_id: str) -> None:
     resume = "The command was accepted: never submit it again. Follow it with get_command."
-    call.accepted = {"command_id": command_id, "resume": resume}
+    call.operation.accept(Handle("command_id", command_id, resume))

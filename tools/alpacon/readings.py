@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from utils.client.concurrency import each
+from tools.alpacon.series import in_time_order, readable, summarize
+from utils.client.concurrency import map_concurrently
 from utils.client.pages import all_rows
 from utils.handler import Api, Json
-from utils.shaping.series import in_time_order, parse_time, readable, summarize
+from utils.shaping.values import parse_time
 
 KEPT_HOURS = 12
 MAX_DISKS = 8
@@ -95,7 +96,7 @@ class Readings:
             return disk | {"mount_point": disk["mount_point"] or partition["mount_points"][0]}
 
         chosen = root + others
-        disks = await each(read, chosen[:MAX_DISKS])
+        disks = await map_concurrently(read, chosen[:MAX_DISKS])
         return disks + [{"not_read": f"{len(chosen) - MAX_DISKS} more"}] * (len(chosen) > MAX_DISKS)
 
     async def network(self) -> Json:

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from utils.client.api import Json
 from utils.shaping.result import Status
+from utils.shaping.values import Json
 
 ENDED = frozenset({"success", "completed", "failed", "denied", "rejected", "stuck", "cancelled"})
 

@@ -4,8 +4,8 @@ import asyncio
 import re
 from dataclasses import dataclass
 
-from utils.client.commands import has_ended
-from utils.client.concurrency import each
+from tools.alpacon.verdicts import has_ended
+from utils.client.concurrency import map_concurrently
 from utils.client.pages import FULL_PAGE, page_count
 from utils.errors import ApiError, TooLarge, UpstreamError
 from utils.handler import Call, Json
@@ -54,7 +54,7 @@ class _Chunks:
             async def load(number: int) -> None:
                 await self._page(number)
 
-            await each(load, left)
+            await map_concurrently(load, left)
             return
         while left and self.size < enough:
             await self._page(left[0])

@@ -9,31 +9,13 @@ from operator import itemgetter
 from statistics import fmean
 from typing import Any, Literal
 
-Json = dict[str, Any]
+from utils.shaping.values import Json, number, parse_time
+
 Point = tuple[datetime, float]
 Kind = Literal["%", "B/s", "bit/s"]
 
 TREND_POINTS = 12
 _TIME, _VALUE = itemgetter(0), itemgetter(1)
-
-
-def parse_time(text: Any) -> datetime | None:
-    """An ISO 8601 time; one without a zone is UTC."""
-    try:
-        moment = datetime.fromisoformat(text)
-    except (TypeError, ValueError):
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def number(value: Any) -> float | None:
-    if value is None or isinstance(value, bool):
-        return None
-    try:
-        amount = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return amount if math.isfinite(amount) else None
 
 
 def scale_for(value: float, unit: str) -> tuple[float, str]:

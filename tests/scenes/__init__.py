@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from simulator.seed import pem, stable_id
+from tests.scenes import files, questions
 from tests.support import LATER, WEB
 
 TABLES = {
@@ -34,6 +35,7 @@ VALUES = {
     "server_id": WEB,
     "servers": [WEB],
     "server_ids": [WEB],
+    "hosts": "web-01",
     "system_user_ids": [WEB],
     "interface": stable_id("eth0.web-01"),
     "command": "hostname",
@@ -55,17 +57,12 @@ VALUES = {
     "status": True,
 }
 TOKEN = {"api_token_id": None}  # None stands for the usual value
-SAVE_AS = {"local_file_path": "saved"}
 MORE = {
     "update_workspace_preferences": {"country": "fresh"},
     "work_session_update": {"title": "fresh"},
     "update_server": {"description": "fresh"},
     "unregister_server": {"auto": True},
     "update_server_note": {"content": "fresh"},
-    "execute_file": {"path": "/srv/run.sh", "content": "hostname", "write_file": True},
-    "write_remote_file": {"path": "/srv/fresh"},
-    "webftp_download_file": SAVE_AS | {"remote_file_path": "/etc/os-release"},
-    "webftp_bulk_download": SAVE_AS,
     "update_alert_rule": {"name": "fresh"},
     "preview_alert_rule": {"servers": None},
     "update_rule_override": {"threshold": None},
@@ -83,6 +80,8 @@ MORE = {
     "update_certificate_authority": {"max_valid_days": 77},
     "create_sign_request": {"domain_list": ["fresh.example.com"]},
     "update_api_token": {"name": "fresh"},
+    **files.ARGUMENTS,
+    **questions.ARGUMENTS,
 }
 
 
@@ -111,14 +110,6 @@ async def set_the_stage(sim, gateway, tool):
         sim.decide_latest()
     if tool == "work_session_analyze":
         await gateway.data("work_session_close", **session)
-    if "webftp" in tool:
-        await gateway.data(
-            "write_remote_file",
-            server_id=WEB,
-            path="/srv/staged",
-            content=tool,
-            allow_overwrite=True,
-        )
     if tool == "detach_alert_rule":
         sim.world.host(WEB).record["alert_rules"] = list(sim.world.tables["metrics/alert-rules"])
     ids = {"policy_id": "p1"}
@@ -130,6 +121,8 @@ async def set_the_stage(sim, gateway, tool):
         )
         ids |= {"run_id": run["run_id"], "command_id": run["run_id"].split("~")[0]}
         sim.world.commands[ids["command_id"]].record["work_session"] = {"id": record["id"]}
+    for area in (files, questions):
+        ids |= await area.stage(sim, gateway, tool)
     return ids
 
 
@@ -140,5 +133,6 @@ def arguments_for(sim, spec, ids, names=()):
         enum = spec.schema["properties"][name].get("enum")
         return ids.get(name) or (enum[0] if enum else VALUES.get(name, "fresh"))
 
-    given = dict.fromkeys(names or spec.schema.get("required", ())) | MORE.get(spec.name, {})
+    required = [name for name, parameter in spec.parameters.items() if parameter.required]
+    given = dict.fromkeys(names or required) | MORE.get(spec.name, {})
     return {name: usual(name) if value is None else value for name, value in given.items()}

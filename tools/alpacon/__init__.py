@@ -1,0 +1,1 @@
+"""Operations on Alpacon that toolsets share. No tool is declared here."""
