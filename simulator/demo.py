@@ -4,8 +4,8 @@ import atexit
 import secrets
 from typing import Any
 
-from simulator.auth0 import AUDIENCE, CLIENT_ID, NAMESPACE
 from simulator.server import Simulator
+from simulator.tenant import AUDIENCE, CLIENT_ID, NAMESPACE
 from utils.config.settings import Settings
 from utils.logs import log
 

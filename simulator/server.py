@@ -22,10 +22,11 @@ from simulator.access import authenticate
 from simulator.approvals import APPROVALS, decide
 from simulator.faults import Fault, Faults
 from simulator.seed import populate
+from simulator.tenant import REGION, WORKSPACE, Tenant
 from simulator.web import ROUTES, Refusal, Request, not_found
-from simulator.world import REGION, WORKSPACE, World
+from simulator.world import World
 
-__all__ = ["Simulator", "metrics", "servers"]  # importing a module registers its routes
+__all__ = ["Simulator", "auth0", "metrics", "servers"]  # importing a module registers its routes
 records.route_tables()
 
 STALL_S = 60
@@ -37,7 +38,7 @@ class Simulator:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._storage = tempfile.TemporaryDirectory(prefix="alpacon-simulator-")
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
-        self.world = World(self.url, Path(self._storage.name), auth0.Tenant(self.url))
+        self.world = World(self.url, Path(self._storage.name), Tenant(self.url))
         populate(self.world, hosts, rows)
         self.faults = Faults()
         self.latency_s = 0.0

@@ -8,14 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simulator.tenant import Tenant
 from simulator.web import Json, Principal, iso, not_found
 
 if TYPE_CHECKING:
-    from simulator.auth0 import Tenant
     from simulator.commands import Command
     from simulator.files import Transfer
-
-WORKSPACE, REGION = "demo", "ap1"
 
 
 @dataclass
@@ -50,7 +48,7 @@ class Variants:
 class World:
     url: str
     storage: Path
-    tenant: "Tenant"
+    tenant: Tenant
     variants: Variants = field(default_factory=Variants)
     hosts: dict[str, Host] = field(default_factory=dict)
     tables: dict[str, dict[str, Json]] = field(default_factory=lambda: defaultdict(dict))
