@@ -2,13 +2,18 @@ import json
 import os
 import shlex
 import tomllib
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pexpect
 import pytest
 
 from tests.support import DB, WEB, cli, environment, program, writes
+from tools.catalog import CATALOG
 from utils.about import VERSION
+from utils.cli.clients import CLIENTS
+from utils.handler import READ
+from utils.serving.instructions import instructions_for
 
 
 @pytest.fixture
@@ -71,10 +76,32 @@ def test_every_clients_entry_parses_and_names_a_custom_file(sim):
         return set_up(sim, "--local", "--no-check", "--client", client).stdout.split("\n\n", 2)[2]
 
     wanted = ["--config-file", str(Path("config/token.json").absolute())]
-    assert shlex.split(entry("claude-code"))[-2:] == wanted
-    assert tomllib.loads(entry("codex"))["mcp_servers"]["alpacon"]["args"] == ["--compact", *wanted]
-    for client in ("claude-desktop", "cursor", "gemini"):
-        assert json.loads(entry(client))["mcpServers"]["alpacon"]["args"][-2:] == wanted
+    assert shlex.split(entry("claude-code"))[8:] == wanted
+    assert tomllib.loads(entry("codex"))["mcp_servers"]["alpacon"]["args"] == wanted
+    compact = ["--compact", *wanted]
+    assert json.loads(entry("gemini"))["mcpServers"]["alpacon"]["args"] == compact
+    assert json.loads(entry("opencode"))["mcp"]["alpacon"]["command"][1:] == compact
+
+
+def test_opencode_is_told_to_ask_before_every_write():
+    rules = json.loads(CLIENTS["opencode"].entry("gateway", []))["permission"]
+    for name, spec in CATALOG.everything(compact=True).reachable.items():
+        *_, rule = (rule for pattern, rule in rules.items() if fnmatch(f"alpacon_{name}", pattern))
+        assert rule == "ask" or spec.effect is READ, name
+
+
+def test_the_demos_entry_needs_no_token(token_file):
+    done = cli("--demo", "--read-only", "setup", "--client", "claude-code")
+    assert done.stdout.split()[-2:] == ["--read-only", "--demo"] and not token_file.exists()
+
+
+@pytest.mark.parametrize("demo", [False, True])
+@pytest.mark.parametrize("read_only", [False, True])
+def test_the_first_line_of_the_instructions_says_what_this_is(demo, read_only):
+    text = instructions_for(CATALOG.everything(compact=True).narrowed(read_only=read_only), demo)
+    first = text.splitlines()[0]
+    assert first.startswith("Alpacon gateway") and len(text) < 700
+    assert ("demo" in first, "read-only" in first) == (demo, read_only)
 
 
 def test_doctor_names_each_problem_with_its_fix_and_only_reads(sim, token_file):

@@ -60,7 +60,7 @@ def list_workspaces(settings: Settings) -> None:
     if not credentials.targets and not credentials.unusable:
         raise ConfigError(NO_CREDENTIALS)
     fields = ("workspace", "region", "url", "source")
-    print_rows([{name: getattr(each, name) for name in fields} for each in credentials.targets])
+    print_rows([{name: getattr(t, name) for name in fields} for t in credentials.targets])
     _report(_unusable(credentials))
 
 

@@ -9,6 +9,7 @@ import click
 
 from utils.about import PROGRAM, VERSION
 from utils.cli.assembly import Assembly, Program
+from utils.cli.clients import CLIENTS
 from utils.config.settings import Settings
 from utils.errors import GatewayError
 from utils.handler.catalog import UnknownName
@@ -16,7 +17,6 @@ from utils.logs import configure_logging
 from utils.serving import launch
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-CLIENTS = ("claude-code", "claude-desktop", "cursor", "vscode", "codex", "gemini")
 _HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 _PATH = click.Path(path_type=Path)
 
@@ -125,7 +125,9 @@ def gateway_http(assembly: Assembly, /, **flags: Any) -> None:
 
 @gateway.command()
 @_saving
-@click.option("--client", type=click.Choice(CLIENTS), help="The MCP client to print an entry for.")
+@click.option(
+    "--client", type=click.Choice(list(CLIENTS)), help="The MCP client to print an entry for."
+)
 @click.pass_obj
 def setup(program: Program, /, client: str | None, **options: Any) -> None:
     """Save a token, check it, and print your MCP client's entry."""

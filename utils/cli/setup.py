@@ -1,7 +1,5 @@
 """`setup` and `add`: saving a token, and telling a client how to start the gateway."""
 
-import json
-import shlex
 import shutil
 import sys
 from dataclasses import dataclass
@@ -9,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from utils.about import PROGRAM, SERVER_NAME
+from utils.about import PROGRAM
+from utils.cli.clients import CLIENTS
 from utils.cli.doctor import identify
 from utils.config import token_file
 from utils.config.credentials import checked_token, load_credentials, pinned_urls
@@ -17,23 +16,6 @@ from utils.config.settings import Settings
 from utils.config.targets import REGIONS, WORKSPACE_NAME, Target, base_url, default_url
 from utils.errors import ConfigError, GatewayError
 from utils.serving.launch import run
-
-
-@dataclass(frozen=True)
-class Client:
-    place: str
-    key: str = "mcpServers"
-    caps_tools: bool = False
-
-
-CLIENTS = {
-    "claude-code": Client("Run this:"),
-    "claude-desktop": Client("Add this to claude_desktop_config.json (Settings > Developer):"),
-    "cursor": Client("Add this to ~/.cursor/mcp.json:", caps_tools=True),
-    "vscode": Client("Add this to .vscode/mcp.json:", "servers", caps_tools=True),
-    "codex": Client("Add this to ~/.codex/config.toml:", caps_tools=True),
-    "gemini": Client("Add this to ~/.gemini/settings.json:"),
-}
 
 
 @dataclass(frozen=True)
@@ -48,12 +30,18 @@ class Answers:
 
 
 def set_up(settings: Settings, answers: Answers, client: str | None) -> None:
-    path = save_token(settings, answers)
+    """The entry holds no token. The demo needs none, so it saves nothing."""
+    flags = ["--read-only"] if settings.read_only else []
+    if settings.demo:
+        flags.append("--demo")
+    elif (path := save_token(settings, answers)) != token_file.home_file():
+        flags += ["--config-file", str(path)]
     if client is None and not answers.token_stdin:
         choices = click.Choice(list(CLIENTS), case_sensitive=False)
         client = click.prompt("Your MCP client", type=choices, default="claude-code")
     for name in [client] if client else CLIENTS:
-        click.echo(f"\n{name}: {CLIENTS[name].place}\n\n{entry_for(name, path)}")
+        entry = CLIENTS[name].entry(_installed_program(), flags)
+        click.echo(f"\n{name}: {CLIENTS[name].where}\n\n{entry}")
 
 
 def save_token(settings: Settings, answers: Answers) -> Path:
@@ -72,7 +60,7 @@ def save_token(settings: Settings, answers: Answers) -> Path:
     except ValueError as error:
         raise ConfigError(f"Nothing was saved: {error}.") from None
     if not answers.no_check:
-        pins = {(each.region, each.workspace): each.url for each in known} | pinned_urls(settings)
+        pins = {(old.region, old.workspace): old.url for old in known} | pinned_urls(settings)
         where = url or pins.get((region, workspace)) or default_url(workspace, region)
         try:
             who = run(identify(settings, Target(workspace, region, where, token, "setup")))
@@ -105,19 +93,7 @@ def _ask(answers: Answers) -> tuple[str, str, str]:
     return region, workspace, click.prompt("API token (hidden)", hide_input=True)
 
 
-def entry_for(name: str, path: Path) -> str:
-    """The entry holds no token, and an absolute path: desktop clients have a short PATH."""
+def _installed_program() -> str:
+    """An absolute path: desktop clients have a short PATH."""
     beside_python = shutil.which(PROGRAM, path=str(Path(sys.executable).parent))
-    command = beside_python or shutil.which(PROGRAM) or PROGRAM
-    arguments = ["--compact"] if CLIENTS[name].caps_tools else []
-    if path != token_file.home_file():
-        arguments += ["--config-file", str(path)]
-    if name == "claude-code":
-        return shlex.join(
-            ["claude", "mcp", "add", "--scope", "user", SERVER_NAME, "--", command, *arguments]
-        )
-    if name == "codex":
-        command_line, args = (json.dumps(v, ensure_ascii=False) for v in (command, arguments))
-        return f"[mcp_servers.{SERVER_NAME}]\ncommand = {command_line}\nargs = {args}"
-    server = {"command": command, "args": arguments}
-    return json.dumps({CLIENTS[name].key: {SERVER_NAME: server}}, indent=2)
+    return beside_python or shutil.which(PROGRAM) or PROGRAM

@@ -20,8 +20,12 @@ Sampler = Callable[[str, types.CreateMessageRequestParams], Awaitable[Any]]
 def gateway_process(flags: dict[str, Any]) -> StdioServerParameters:
     arguments = [sys.argv[0]]
     for name, value in flags.items():
-        for each in value if isinstance(value, tuple) else [value] * (value is not None):
-            arguments += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
+        flag = f"--{name.replace('_', '-')}"
+        if value is True:
+            arguments.append(flag)
+        elif value is not None:
+            values = value if isinstance(value, tuple) else [value]
+            arguments += [f"{flag}={item}" for item in values]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("ANTHROPIC_")}
     environment.setdefault("ALPACON_MCP_LOG_LEVEL", "warning")
     return StdioServerParameters(command=sys.executable, args=arguments, env=environment)
