@@ -3,11 +3,12 @@
 import re
 import time
 import uuid
-from dataclasses import dataclass, field
+from operator import itemgetter
 
 from simulator.access import gate, may_sudo
-from simulator.approvals import request_approval
-from simulator.shell import Run, interpret, read_file
+from simulator.approvals import APPROVALS, request_approval
+from simulator.command import Command
+from simulator.host import DEFAULT_ACCOUNT
 from simulator.web import (
     Json,
     Refusal,
@@ -22,85 +23,75 @@ from simulator.web import (
 )
 from simulator.world import Host, World
 
-CHUNK_CHARS = 4096
 RESULT_CHARS = 2**20
 PURPOSE_S = 60
-_FORBIDDEN = re.compile(r"rm -rf /(\s|$)|\bmkfs")
-_RISKY = re.compile(r"\b(rm|reboot|shutdown|systemctl (restart|stop))\b")
 _INLINE_SECRET = re.compile(r"PGPASSWORD=|mysql.* -p\S|://\w+:\w+@")
+_ONLY_IN_ROWS = ("username", "groupname")
+_GRANT_STATES = {"pending": "pending_approval", "approved": "authorized", "cancelled": "expired"}
 
 
-@dataclass
-class Command:
-    record: Json
-    host: Host
-    state: str = "queued"
-    """Its status until it starts; after that, the clock decides."""
-    sudo_allowed: bool = False
-    run: Run = field(default_factory=Run)
-    started_at: float | None = None
-    due_at: float = 0
-    """When a purpose demand lapses, or a scheduled command starts."""
-    error_phase: str | None = None
+def _assess(world: World, command: Command, may_ask_purpose: bool = False) -> None:
+    if world.policy.denies(command):
+        command.state = "denied"
+    elif not world.policy.holds(command):
+        command.start(world)
+    elif may_ask_purpose:
+        command.state, command.due_at = "awaiting_purpose", time.time() + PURPOSE_S
+    else:
+        command.state = "awaiting_approval"
+        about = f"{command.host.name}: {command.record['line']}"
+        request_approval(world, "command", about, command=command.id)
 
-    def assess(self, world: World, may_ask_purpose: bool) -> None:
-        line = self.record.get("file", {}).get("content") or self.record["line"]
-        if _FORBIDDEN.search(line):
-            self.state = "denied"
-        elif not _RISKY.search(line):
-            self.start(world)
-        elif may_ask_purpose:
-            self.state, self.due_at = "awaiting_purpose", time.time() + PURPOSE_S
-        else:
-            self.state = "awaiting_approval"
-            about = f"{self.host.record['name']}: {self.record['line']}"
-            request_approval(world, "command", about, command=self.record["id"])
 
-    def release(self, world: World, approved: bool) -> None:
-        self.state = "rejected"
-        if approved:
-            self.start(world)
-
-    def start(self, world: World, run: Run | None = None) -> None:
-        if not self.host.record["is_connected"]:
-            self.state, self.error_phase = "stuck", "agent_disconnected"
+def _judge_sudo(world: World, command: Command, session: Json | None) -> None:
+    if may_sudo(session, command.record["line"]):
+        return
+    if "sudo " not in command.line or not world.policy.sudo_needs_approval(command):
+        command.sudo_denial = "SUDO_NO_WORKSESSION_POLICY"
+        return
+    about = f"{command.host.name}: {command.line}"
+    for grant in world.rows(APPROVALS):
+        is_for_this = (grant["request_type"], grant["description"]) == ("sudo", about)
+        if is_for_this and grant["status"] == "approved" and not grant.get("used"):
+            grant["used"] = True
             return
-        script = self.record["line"]
-        if file := self.record.get("file"):
-            script, on_host = file["content"], read_file(self.host, file["path"])
-            if on_host != script.encode():
-                self.error_phase = "file_hash_mismatch" if on_host else "file_open_failed"
-                run = Run(exit_code=1)
-        if run is None:
-            world.runs.append((self.host.record["name"], script))
-        self.run = run or interpret(self.host, script, self.sudo_allowed)
-        self.started_at = time.time()
+    command.sudo_denial = "SUDO_APPROVAL_REQUIRED"
+    command.sudo_request = request_approval(world, "sudo", about)
 
-    def progress(self, at: float) -> float:
-        if self.started_at is None or at < self.started_at:
-            return 0
-        return min((at - self.started_at) / self.run.seconds, 1) if self.run.seconds else 1
 
-    def view(self, world: World) -> Json:
-        now = time.time()
-        timed = self.started_at is None and self.state in ("awaiting_purpose", "scheduled")
-        if timed and now >= self.due_at:
-            self.assess(world, may_ask_purpose=False)
-        unfinished = dict.fromkeys(("success", "exit_code", "result", "handled_at"))
-        view = self.record | unfinished | {"status": self.state, "error_phase": self.error_phase}
-        if self.started_at is None:
-            demanded = self.state == "awaiting_purpose"
-            return view | {"purpose_expires_at": iso(self.due_at) if demanded else None}
-        if self.progress(time.time()) < 1:
-            return view | {"status": "running"}
-        return view | {
-            "status": "failed" if self.run.exit_code else "success",
-            "success": not self.run.exit_code,
-            "exit_code": self.run.exit_code,
-            "result": "" if world.variants.output_in == "chunks" else _capped(self.run.output),
-            "elapsed_time": self.run.seconds,
-            "handled_at": iso(self.started_at + self.run.seconds),
-        }
+def _state(world: World, command: Command) -> Json:
+    now, run = time.time(), command.run
+    if command.state in ("awaiting_purpose", "scheduled") and now >= command.due_at:
+        _assess(world, command)
+    state: Json = dict.fromkeys(("success", "exit_code", "result", "handled_at", "error_phase"))
+    if command.ends_at is None or not command.has_ended(time.time() - world.variants.record_lag_s):
+        expires_at = iso(command.due_at) if command.state == "awaiting_purpose" else None
+        return state | {"status": command.state, "purpose_expires_at": expires_at}
+    if (grant := command.sudo_request) and world.variants.reports_sudo_grants:
+        verdict = _GRANT_STATES.get(grant["status"], grant["status"])
+        state["sudo_grant_status"] = "used" if grant.get("used") else verdict
+    return state | {
+        "status": "failed" if run.exit_code else "success",
+        "success": not run.exit_code,
+        "exit_code": run.exit_code,
+        "error_phase": command.error_phase,
+        "result": "" if world.variants.output_in == "chunks" else _capped(run.output),
+        "elapsed_time": run.seconds,
+        "handled_at": iso(command.ends_at),
+    }
+
+
+def record_of(world: World, command: Command) -> Json:
+    fields = {name: value for name, value in command.record.items() if name not in _ONLY_IN_ROWS}
+    return fields | _state(world, command)
+
+
+def row_of(world: World, command: Command) -> Json:
+    row = {"username": DEFAULT_ACCOUNT} | command.record | _state(world, command)
+    row.pop("sudo_grant_status", None)
+    if row["result"] and not world.variants.rows_hold_output:
+        row["result"] = ""
+    return row
 
 
 def _capped(output: str) -> str:
@@ -110,18 +101,25 @@ def _capped(output: str) -> str:
     return f"{output[:half]}\n... [{missing} bytes truncated] ...\n{output[-half:]}"
 
 
-def new_command(world: World, host: Host, line: str, **fields: object) -> Command:
+def _draft(world: World, host: Host, line: str, **fields: object) -> Command:
+    added_at = fields.get("added_at") or iso(time.time())
     record = {
         "id": str(uuid.uuid4()),
         "shell": "internal",
         "line": line,
-        "added_at": iso(time.time()),
+        "added_at": added_at,
+        "scheduled_at": added_at,
         "server": host.ref,
         "requested_by": world.me,
         "work_session": None,
         **fields,
     }
-    command = world.commands[str(record["id"])] = Command(record, host)
+    return Command(record, host)
+
+
+def new_command(world: World, host: Host, line: str, **fields: object) -> Command:
+    command = _draft(world, host, line, **fields)
+    world.commands[command.id] = command
     return command
 
 
@@ -143,29 +141,37 @@ def submit(world: World, request: Request) -> tuple[int, object]:
         raise Refusal(400, "command_inline_credential")
     kept = {k: v for k, v in body.items() if k not in ("server", "line", "work_session")}
     under = {"id": session["id"]} if session else None
-    command = new_command(world, world.host(body["server"]), line, **kept, work_session=under)
-    command.sudo_allowed = may_sudo(session, line)
+    command = _draft(world, world.host(body["server"]), line, **kept, work_session=under)
+    if world.policy.refuses(command):
+        raise Refusal(403, "api_token_acl_not_allowed")
+    world.commands[command.id] = command
+    _judge_sudo(world, command, session)
     if body.get("scheduled_at"):
-        command.state, command.due_at = (
-            "scheduled",
-            seconds_of(body["scheduled_at"], "scheduled_at"),
-        )
+        command.due_at = seconds_of(body["scheduled_at"], "scheduled_at")
+        command.state = "scheduled"
     else:
-        command.assess(
-            world, bool(body.get("purpose_demand_supported") and not body.get("purpose"))
-        )
+        may_ask_purpose = bool(body.get("purpose_demand_supported") and not body.get("purpose"))
+        _assess(world, command, may_ask_purpose)
     return 201, [command.record] if world.variants.submit_returns_array else command.record
 
 
 @route("GET", "events/commands/")
 def list_commands(world: World, request: Request) -> Json:
-    records = filtered(request, [each.record for each in reversed(world.commands.values())])
-    return numbered_page(request, records, lambda row: world.commands[row["id"]].view(world))
+    ordering = request.query.get("ordering", "")
+    if ordering.lstrip("-") not in ("added_at", "scheduled_at"):
+        ordering = "-scheduled_at"
+    records = filtered(request, [command.record for command in world.commands.values()], "search")
+    if text := request.query.get("search", "").lower():
+        records = [record for record in records if text in record["line"].lower()]
+    records.sort(key=itemgetter(ordering.lstrip("-")))
+    if ordering.startswith("-"):
+        records.reverse()
+    return numbered_page(request, records, lambda row: row_of(world, world.commands[row["id"]]))
 
 
 @route("GET", "events/commands/*/")
 def read_command(world: World, request: Request, command_id: str) -> Json:
-    return _find(world, command_id).view(world)
+    return record_of(world, _find(world, command_id))
 
 
 @route("GET", "events/commands/*/chunks/")
@@ -173,22 +179,21 @@ def read_chunks(world: World, request: Request, command_id: str) -> Json:
     command = _find(world, command_id)
     if request.query.get("seq__lte") == "":
         raise Refusal(400, seq__lte=["Enter a number."])
-    output = "" if world.variants.output_in == "result" else command.run.output
-    share = command.progress(time.time() - world.variants.chunk_delay_s)
-    arrived = -(-int(len(output) * share) // CHUNK_CHARS)
-
-    def chunk(seq: int) -> Json:
-        return {"seq": seq, "content": output[seq * CHUNK_CHARS : (seq + 1) * CHUNK_CHARS]}
-
-    return numbered_page(request, range(int(request.query.get("seq__gte", 0)), arrived), chunk)
+    arrived = command.chunk_count(time.time() - world.variants.chunk_delay_s)
+    if world.variants.output_in == "result":
+        arrived = 0
+    first, last = int(request.query.get("seq__gte", 0)), int(request.query.get("seq__lte", arrived))
+    wanted = range(first, min(last + 1, arrived))
+    backwards = request.query.get("ordering") == "-seq"
+    return numbered_page(request, wanted[::-1] if backwards else wanted, command.chunk)
 
 
 @route("POST", "events/commands/*/purpose/")
 def state_purpose(world: World, request: Request, command_id: str) -> Json:
     require(request.body, "purpose")
     command = _find(world, command_id)
-    if command.view(world)["status"] != "awaiting_purpose":
+    if record_of(world, command)["status"] != "awaiting_purpose":
         raise Refusal(400, detail="No purpose is being asked for.")
     command.record["purpose"] = request.body["purpose"]
-    command.assess(world, may_ask_purpose=False)
-    return command.view(world)
+    _assess(world, command)
+    return record_of(world, command)

@@ -1,22 +1,22 @@
 """A make-believe shell and file system. It knows a few commands by heart and runs none."""
 
+import errno
 import gzip
+import os
+import posixpath
 import re
 import shlex
+import shutil
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from simulator.world import Host
+from simulator.host import Host, Run
+
+__all__ = ["MakeBelieve", "Run", "files_of", "read_file"]
 
 MAX_OUTPUT_CHARS = 80 * 2**20
-
-
-@dataclass
-class Run:
-    output: str = ""
-    exit_code: int = 0
-    seconds: float = 0
+USUAL_FOLDERS = ("/home/operator", "/opt", "/root", "/srv", "/tmp", "/usr/local/bin", "/var/tmp")
 
 
 @cache
@@ -36,7 +36,8 @@ def _stock_files(trouble: str | None) -> dict[str, bytes | Path]:
 
 
 def files_of(host: Host) -> dict[str, bytes | Path]:
-    return _stock_files(host.trouble) | host.files
+    stock = _stock_files(host.trouble)
+    return {path: stock[path] for path in stock if path not in host.removed} | host.files
 
 
 def read_file(host: Host, path: str) -> bytes | None:
@@ -44,9 +45,69 @@ def read_file(host: Host, path: str) -> bytes | None:
     return content.read_bytes() if isinstance(content, Path) else content
 
 
-def interpret(host: Host, script: str, may_sudo: bool) -> Run:
+def _error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+@dataclass
+class MakeBelieve:
+    """The machine of a host that has no other."""
+
+    host: Host
+    is_real: bool = False
+
+    def run(self, argv: list[str], env: dict[str, str], run: Run, sudo_denial: str | None) -> int:
+        match argv:
+            case ["/bin/sh" | "sh", "-c", script, *_]:
+                _interpret(self.host, script, run, sudo_denial)
+            case [program, path, *_] if program[0] == "/" and (file := read_file(self.host, path)):
+                _interpret(self.host, file.decode(errors="replace"), run, sudo_denial)
+            case _:
+                _interpret(self.host, shlex.join(argv), run, sudo_denial)
+        return run.exit_code
+
+    def exists(self, path: str) -> bool:
+        return path in files_of(self.host) or self.files_under(path) is not None
+
+    def files_under(self, path: str) -> list[str] | None:
+        inside = f"{path.rstrip('/')}/"
+        found = [file for file in files_of(self.host) if file.startswith(inside)]
+        folders = (*USUAL_FOLDERS, *self.host.folders)
+        return found if found or any(f"{name}/".startswith(inside) for name in folders) else None
+
+    def read(self, path: str, into: Path) -> None:
+        if (content := files_of(self.host).get(path)) is None:
+            raise _error(errno.ENOENT)
+        if path in self.host.unreadable:
+            raise _error(errno.EACCES)
+        if isinstance(content, Path):
+            shutil.copyfile(content, into)
+        else:
+            into.write_bytes(content)
+
+    def write(self, path: str, source: Path) -> None:
+        if self.files_under(posixpath.dirname(path)) is None:
+            raise _error(errno.ENOENT)
+        if self.files_under(path) is not None:
+            raise _error(errno.EISDIR)
+        if path in self.host.unwritable:
+            raise _error(errno.EACCES)
+        if self.host.room is not None and source.stat().st_size > self.host.room:
+            raise _error(errno.ENOSPC)
+        self.host.files[path] = source
+
+    def remove(self, path: str) -> None:
+        if path in files_of(self.host):
+            self.host.files.pop(path, None)
+            self.host.removed.add(path)
+            self.host.folders.add(posixpath.dirname(path))
+
+    def plant(self, path: str, content: bytes) -> None:
+        self.host.files[path] = content
+
+
+def _interpret(host: Host, script: str, run: Run, sudo_denial: str | None) -> None:
     """Understands `;`, `&&` and newlines."""
-    run = Run()
     for joint, line in re.findall(r"(^|;|&&|\n)((?:(?!&&)[^;\n])*)", script):
         if joint == "&&" and run.exit_code:
             continue
@@ -54,21 +115,20 @@ def interpret(host: Host, script: str, may_sudo: bool) -> Run:
             words = shlex.split(line, comments=True)
             if not words:
                 continue
-            output, run.exit_code = _builtin(host, words, run, may_sudo)
+            output, run.exit_code = _builtin(host, words, run, sudo_denial)
         except (ValueError, IndexError):
             words, output, run.exit_code = [""], "sh: syntax error\n", 2
         run.output += output
         if words[0] == "exit":
             break
-    return run
 
 
-def _builtin(host: Host, words: list[str], run: Run, may_sudo: bool) -> tuple[str, int]:
+def _builtin(host: Host, words: list[str], run: Run, sudo_denial: str | None) -> tuple[str, int]:
     match words:
-        case ["sudo", *rest] if may_sudo:
-            return _builtin(host, rest, run, may_sudo)
+        case ["sudo", *rest] if sudo_denial is None:
+            return _builtin(host, rest, run, sudo_denial)
         case ["sudo", *_]:
-            return "Alpacon denied this sudo command (SUDO_NO_WORKSESSION_POLICY).\n", 1
+            return f"Alpacon denied this sudo command ({sudo_denial}).\n", 1
         case ["echo", *rest]:
             return " ".join(rest) + "\n", 0
         case ["sleep", seconds]:

@@ -6,27 +6,15 @@ import uuid
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from simulator.command import Command, Transfer
+from simulator.host import Host
+from simulator.policy import Policy
 from simulator.tenant import Tenant
 from simulator.web import Json, Principal, iso, not_found
 
-if TYPE_CHECKING:
-    from simulator.commands import Command
-    from simulator.files import Transfer
-
-
-@dataclass
-class Host:
-    record: Json
-    index: int
-    trouble: str | None
-    """disk, memory or offline."""
-    files: dict[str, bytes | Path] = field(default_factory=dict)
-
-    @property
-    def ref(self) -> Json:
-        return {name: self.record[name] for name in ("id", "name", "is_connected")}
+__all__ = ["Host", "Variants", "World"]
 
 
 @dataclass
@@ -35,10 +23,16 @@ class Variants:
 
     output_in: str = "both"
     """result, chunks or both."""
+    rows_hold_output: bool = True
+    """Whether a command's list row has the `result` that its record has."""
+    reports_sudo_grants: bool = True
     chunk_delay_s: float = 0
+    record_lag_s: float = 0
+    """How long after a command's end, and its fin, the record still shows it running."""
     bare_arrays: bool = True
     submit_returns_array: bool = True
     name_filter_works: bool = True
+    tag_filter_works: bool = True
     has_storage: bool = True
     transfer_s: float = 0.02
     in_progress_is_error: bool = False
@@ -50,12 +44,13 @@ class World:
     storage: Path
     tenant: Tenant
     variants: Variants = field(default_factory=Variants)
+    policy: Policy = field(default_factory=Policy)
     hosts: dict[str, Host] = field(default_factory=dict)
     tables: dict[str, dict[str, Json]] = field(default_factory=lambda: defaultdict(dict))
     settings: dict[str, Json] = field(default_factory=dict)
     tokens: dict[str, Principal] = field(default_factory=dict)
-    commands: dict[str, "Command"] = field(default_factory=dict)
-    transfers: dict[str, "Transfer"] = field(default_factory=dict)
+    commands: dict[str, Command] = field(default_factory=dict)
+    transfers: dict[str, Transfer] = field(default_factory=dict)
     runs: list[tuple[str, str]] = field(default_factory=list)
     """Every (host name, line) that has started, for tests that count."""
     me: Json = field(default_factory=dict)
@@ -67,6 +62,13 @@ class World:
 
     def named(self, name: str) -> Host:
         return next(host for host in self.hosts.values() if host.record["name"] == name)
+
+    def connect(self, host: Host) -> None:
+        """Bring a host online. What was queued for it runs now."""
+        host.record["is_connected"] = True
+        for command in list(self.commands.values()):
+            if command.host is host and command.state == "queued":
+                command.start(self)
 
     def add(self, table: str, /, **fields: Any) -> Json:
         row = {"id": str(uuid.uuid4()), "added_at": iso(time.time()), **fields}
