@@ -33,6 +33,11 @@ class Variants:
     submit_returns_array: bool = True
     name_filter_works: bool = True
     tag_filter_works: bool = True
+    groups_takes_one_id: bool = False
+    device_takes_only_ids: bool = False
+    approvals_need_superuser: bool = False
+    submit_url_only_on_create: bool = False
+    has_hourly_metrics: bool = True
     has_storage: bool = True
     transfer_s: float = 0.02
     in_progress_is_error: bool = False
