@@ -65,7 +65,7 @@ def test_grep_agrees_with_the_obvious_way(lines, pattern, context):
 
 def accepted(kind, value):
     try:
-        return validate({"v": Parameter(kind)}, {"v": value})["v"]
+        return validate({"v": Parameter(kind)}, {"v": value}).get("v")
     except InvalidArgument:
         return None
 

@@ -16,9 +16,9 @@ _clean = Cleaner().text
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, bare: bool) -> None:
         super().__init__()
-        self.as_json = as_json
+        self.as_json, self.bare = as_json, bare
 
     def format(self, record: logging.LogRecord) -> str:
         # A library's arguments may quote a request, so only its own wording is kept.
@@ -40,12 +40,14 @@ class _Formatter(logging.Formatter):
             return json.dumps(entry)
         when, level, _, text = (entry.pop(key) for key in ("time", "level", "logger", "message"))
         fields = (f"{key}={value!r}" for key, value in entry.items())
-        return " ".join([when, level, text.replace("\n", " "), *fields])
+        stamp = [] if self.bare else [when, level]
+        return " ".join([*stamp, text.replace("\n", " "), *fields])
 
 
-def configure_logging(level: str, as_json: bool) -> None:
+def configure_logging(level: str, as_json: bool, bare: bool = False) -> None:
+    """`bare` leaves the time and level out of text lines, for a person at a terminal."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter(as_json))
+    handler.setFormatter(_Formatter(as_json, bare))
     # Below WARNING, libraries log URLs and tool arguments, so `level` applies to ours alone.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     log.setLevel(level)

@@ -1,5 +1,9 @@
 """Reading a reply: bounded JSON, or the error that it stands for."""
 
+import math
+import time
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from httpx2 import Response
@@ -12,20 +16,22 @@ MAX_REPLY_BYTES = 64 * 2**20
 _NOT_FIELD_ERRORS = frozenset({"code", "detail", "source", "gate", "axis", "next"})
 
 
-async def read_body(response: Response) -> bytes:
-    parts, size = [], 0
-    async for part in response.aiter_bytes():
-        size += len(part)
-        if size > MAX_REPLY_BYTES:
+async def read_body(response: Response, limit: int = MAX_REPLY_BYTES) -> bytes:
+    chunks, size = [], 0
+    async for chunk in response.aiter_bytes():
+        size += len(chunk)
+        if size > limit:
             raise TooLarge(
-                "The reply is over the limit of 64 MiB.", next_action="Ask for fewer rows."
+                f"The reply is over the limit of {limit / 2**20:.3g} MiB.",
+                next_action="Ask for fewer rows.",
             )
-        parts.append(part)
-    return b"".join(parts)
+        chunks.append(chunk)
+    return b"".join(chunks)
 
 
-async def read_json(response: Response) -> Any:
-    body = await read_body(response)
+async def read_json(response: Response, limit: int = MAX_REPLY_BYTES) -> Any:
+    """`limit` is in bytes. It does not apply to an error, whose meaning must not be lost."""
+    body = await read_body(response, limit if response.is_success else MAX_REPLY_BYTES)
     if not response.is_success:
         raise api_error(response, body)
     try:
@@ -36,8 +42,21 @@ async def read_json(response: Response) -> Any:
 
 
 def retry_after(response: Response) -> int:
-    seconds = response.headers.get("retry-after", "")
-    return int(seconds) if seconds.isdecimal() and len(seconds) < 10 else 0
+    """The seconds to wait. A date is read against the server's own clock, where it gives that."""
+    wait = response.headers.get("retry-after", "").strip()
+    if wait.isdecimal():
+        return int(wait) if len(wait) < 10 else 0
+    until = _http_date(wait)
+    now = _http_date(response.headers.get("date", "")) or time.time()
+    return max(math.ceil(until - now), 0) if until else 0
+
+
+def _http_date(text: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
 
 
 def api_error(response: Response, body: bytes) -> ApiError:

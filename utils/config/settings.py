@@ -71,6 +71,8 @@ class Settings(BaseSettings):
     journal: Secret | None = None
     """A path, or a URL that may hold a password."""
     request_timeout: float = Field(10, gt=0, le=300)
+    hourly_quota: int = Field(1000, ge=1)
+    """The requests that Alpacon allows a service token in an hour. It does not tell us."""
 
     auth_enabled: Switch = False
     host: str = "127.0.0.1"

@@ -1,51 +1,25 @@
 """Removing what must not reach a model: secrets, terminal escapes, invisible characters."""
 
+import asyncio
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from typing import Any
+from weakref import WeakKeyDictionary
 
-MASK = "[masked by gateway]"
+from utils.shaping.secret_fields import SECRET_KEYS, without_secret
+from utils.shaping.secrets.masker import Masker
+from utils.shaping.secrets.spans import MASK, compiled, masked
+from utils.shaping.visible import visible, visible_pieces
 
-SECRET_KEYS = frozenset(
-    {
-        *("upload_url", "download_url", "websocket_url", "token_key", "registration_token"),
-        *("key", "instruction", "password", "secret", "client_secret", "private_key"),
-        *("access_token", "refresh_token", "env", "package_proxy"),
-    }
-)
-_SHORTEST_SECRET = 8  # masking anything shorter would mangle ordinary words
+__all__ = ["MASK", "Cleaner", "Exposure", "visible"]
 
-_ESCAPES = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])"
-)
-# Joiners (U+200C, U+200D) and U+FE0F stay: several scripts and many emoji need them.
-_INVISIBLE = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e"
-    "\u2060-\u206f\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e01ef]+"
-)
-_PLAIN_ASCII = bytes([*range(32, 127), *b"\t\n\r"])
-_LONE_RETURN = re.compile(r"\r(?!\n)")
-_ALPACON_TOKEN = re.compile(r"alp[as]t-[A-Za-z0-9_-]{8,}")
-_SIGNATURE = re.compile(
-    r"([?&;](?:x-(?:amz|goog)-(?:signature|credential|security-token)|signature|sig)=)"
-    r"[^&\s\"'\[]+",
-    re.IGNORECASE,
-)
-_URL = re.compile(r"(\w+://)?(.*@)?([^/?#@]*)(.*)", re.DOTALL)
-
-
-def visible(text: str) -> str:
-    if text.isascii():
-        if text.isprintable():
-            return text
-        suspect = bool(text.encode().translate(None, _PLAIN_ASCII))
-    else:
-        suspect = True
-    if suspect:
-        text = _INVISIBLE.sub("", _ESCAPES.sub("", text))
-    # A lone carriage return lets later text hide earlier text on a terminal.
-    return _LONE_RETURN.sub("\n", text) if "\r" in text else text
+PIECE_CHARS = 2**16
+_REST_S = 0.001
+# Most strings of a result are ids, times, addresses or short names, and no form fits in those.
+_is_inert = re.compile(r"[0-9a-f:.TZ+-]*+\Z|[\w.-]{0,13}+\Z", re.ASCII).match
+_SHELL_WORD = r"[\w+/=.,:@%^~!*#-]++(?:\$[\w./=,+]++)*+|(?:\$[\w./=,+]++){3,}+"
+_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
 
 class Exposure(Enum):
@@ -59,10 +33,11 @@ class Exposure(Enum):
 
 
 class Cleaner:
-    """Cleans JSON for one call, and drops its nulls.
+    """Cleans text and JSON for one call. A text keeps its number of lines; JSON loses its nulls.
 
-    `tokens` are masked wherever they stand. `hide` adds to the keys whose values are masked;
-    `reveal` names keys that pass untouched, for a tool whose job is to hand a secret over.
+    `tokens` are the gateway's own, and are masked wherever they stand. So are `env_values`, unless
+    secrets are shown. `hide` adds to the keys whose values are masked; `reveal` names keys that
+    pass, for a tool whose job is to hand a secret over.
     """
 
     def __init__(
@@ -71,21 +46,57 @@ class Cleaner:
         hide: Collection[str] = (),
         reveal: Collection[str] = (),
         exposure: Exposure = Exposure.MASKED,
+        env_values: Collection[str] = (),
     ) -> None:
-        self._exposure = exposure
-        self._tokens = [token for token in tokens if len(token) >= _SHORTEST_SECRET]
+        self._tokens = tokens
+        self._verbatim = exposure is Exposure.VERBATIM
+        if exposure is Exposure.MASKED:
+            self._masker = Masker([*tokens, *env_values], known_forms=True)
+        else:
+            self._masker = Masker(tokens, known_forms=False)
         self._hidden = SECRET_KEYS.union(hide) if hide else SECRET_KEYS
         self._revealed = reveal
 
     def text(self, text: str) -> str:
-        if self._exposure is Exposure.VERBATIM:
+        if _is_inert(text):
+            for value in self._masker.values:
+                if value in text:
+                    break
+            else:
+                return text
+        if self._verbatim:
             return text
-        text = self._without_tokens(visible(text))
-        if "alp" in text:
-            text = _ALPACON_TOKEN.sub(MASK, text)
-        if "=" in text and "?" in text:
-            text = _SIGNATURE.sub(rf"\1{MASK}", text)
-        return text
+        if len(text) > 2 * PIECE_CHARS:
+            return "".join(self._pieces(text))
+        return self._masker.mask(visible(text))
+
+    async def large_text(self, text: str) -> str:
+        """As `text`, for any size, while other calls go on.
+
+        A thread would not do: patterns hold the GIL, and the event loop would wait 5 ms for it
+        after every system call. So large texts take turns, and the loop rests after each piece.
+        """
+        if self._verbatim or len(text) <= 2 * PIECE_CHARS:
+            return self.text(text)
+        turn = _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+        pieces = self._pieces(text)
+        cleaned: list[str] = []
+        while True:
+            async with turn:
+                if (piece := next(pieces, None)) is None:
+                    return "".join(cleaned)
+                cleaned.append(piece)
+                await asyncio.sleep(_REST_S)
+
+    def question(self, text: str) -> str:
+        """For a person who is to approve a command: no mask covers more than one shell word.
+
+        Otherwise a command could hide behind a mask, by posing as a password or an env value.
+        """
+        text = visible(text)
+        spans = Masker(self._tokens, known_forms=True).find(text)
+        words = (compiled(_SHELL_WORD).match(text, *span) for span in spans)
+        return masked(text, [word.span() for word in words if word])
 
     def json(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -93,7 +104,11 @@ class Cleaner:
         if isinstance(value, dict):
             return {
                 key if key.isidentifier() and key.isascii() else self.text(key): (
-                    self._secret(key, item) if key in self._hidden else self.json(item)
+                    self._secret_field(key, item)
+                    if key in self._hidden
+                    else self.text(item)
+                    if type(item) is str
+                    else self.json(item)
                 )
                 for key, item in value.items()
                 if item is not None
@@ -102,23 +117,13 @@ class Cleaner:
             return [self.json(item) for item in value]
         return value
 
-    def _without_tokens(self, text: str) -> str:
-        for token in self._tokens:
-            text = text.replace(token, MASK)
-        return text
+    def _pieces(self, text: str) -> Iterator[str]:
+        return self._masker.mask_pieces(visible_pieces(text, PIECE_CHARS))
 
-    def _secret(self, key: str, value: Any) -> Any:
-        if key == "env" and isinstance(value, dict):
-            return {self.text(name): MASK for name in value}
-        if not isinstance(value, str):
-            return MASK if value and isinstance(value, dict | list) else value
-        if key in self._revealed:
-            return self._without_tokens(visible(value))
-        if not value or (key == "key" and len(value) < 16):  # as in a tag's {key, value}
-            return self.text(value)
-        url = _URL.fullmatch(value) if key in ("url", "package_proxy") else None
-        if not url or (key == "url" and (not url[1] or "/" in (url[2] or ""))):
-            return MASK
-        # The host says which service it is, and is no secret.
-        user, rest = (f"{MASK}@" if url[2] else ""), (f"/{MASK}" if key == "url" else url[4])
-        return self.text(f"{url[1] or ''}{user}{url[3]}{rest}")
+    def _secret_field(self, key: str, value: Any) -> Any:
+        if key not in self._revealed or not isinstance(value, str):
+            return self.json(without_secret(key, value))
+        value = visible(value)
+        for token in self._masker.values:
+            value = value.replace(token, MASK)
+        return value
