@@ -1,28 +1,70 @@
 """Who is calling, and the gates that they must pass: MFA and work sessions."""
 
+import math
 import time
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from simulator.web import Json, Principal, Refusal, Request, route, seconds_of
+from simulator.host import Host
+from simulator.web import Json, Limits, Principal, Refusal, Request, Throttled, route, seconds_of
 from simulator.world import World
 
 SESSIONS = "work-sessions/sessions"
+HOUR_S = 3600
+_ACTIONS = {"GET": "read", "POST": "create", "DELETE": "delete"}
 _OPEN_CATALOGS = ("/api/auth/tokens/scopes/", "/api/auth/tokens/presets/")
 
 
 def authenticate(world: World, request: Request) -> Principal:
-    given = request.headers.get("authorization", "")
-    if given.startswith("Bearer "):
-        claims = world.tenant.verify(given.removeprefix("Bearer "))
-        caller = Principal("jwt", world.me, claims) if claims else None
+    offered = request.headers.get("authorization", "")
+    if offered.startswith("Bearer "):
+        claims = world.tenant.verify(offered.removeprefix("Bearer "))
+        caller = Principal("jwt", world.me, claims, claims.get("sub", "")) if claims else None
     else:
-        caller = world.tokens.get(given.removeprefix("token=").strip('"'))
+        caller = world.tokens.get(offered.removeprefix("token=").strip('"'))
     if caller is None:
         raise Refusal(401, detail="Invalid token.")
     for_people = request.path.startswith(("/api/auth/tokens/", "/api/workspaces/security/"))
     if caller.kind in ("personal", "service") and for_people and request.path not in _OPEN_CATALOGS:
         raise Refusal(403, detail="You do not have permission to perform this action.")
+    _spend(caller.limits)
+    scope = _scope_of(request)
+    if scope and not _allows(caller.limits.scopes, scope):
+        raise Refusal(403, detail=f"The token lacks the scope {scope}.")
     return caller
+
+
+def _allows(patterns: Sequence[str], text: str) -> bool:
+    return any(fnmatchcase(text, pattern) for pattern in patterns)
+
+
+def _spend(limits: Limits) -> None:
+    if limits.hourly_quota is None:
+        return
+    now = time.time()
+    while limits.spent and limits.spent[0] <= now - HOUR_S:
+        limits.spent.popleft()
+    if len(limits.spent) >= limits.hourly_quota:
+        raise Throttled(math.ceil(min(limits.spent, default=now) + HOUR_S - now))
+    limits.spent.append(now)
+
+
+def _scope_of(request: Request) -> str | None:
+    """Alpacon's own names are known only for servers and commands; the rest follow their form."""
+    if request.path == "/api/auth/whoami/":
+        return None
+    area = request.path.removeprefix("/api/").replace("events/commands", "commands").split("/")[0]
+    return f"{area.removesuffix('s')}:{_ACTIONS.get(request.method, 'update')}"
+
+
+def check_acl(request: Request, host: Host, line: str = "", paths: Sequence[str] = ()) -> None:
+    limits = request.caller.limits
+    if not (
+        _allows(limits.servers, host.name)
+        and (not line or _allows(limits.commands, line))
+        and all(_allows(limits.paths, path) for path in paths)
+    ):
+        raise Refusal(403, "api_token_acl_not_allowed")
 
 
 def gate(world: World, request: Request, scope: str) -> Json | None:
@@ -67,7 +109,7 @@ def whoami(world: World, request: Request) -> Json:
         who = {"principal_type": "application", "application": application}
     else:
         who = {"principal_type": "user", "user": world.get("iam/users", world.me["id"])}
-    return who | {"auth": {"scopes": ["*"]}}
+    return who | {"auth": {"scopes": list(request.caller.limits.scopes)}}
 
 
 @route("GET", "iam/users/-/")

@@ -5,7 +5,7 @@ import time
 import uuid
 from operator import itemgetter
 
-from simulator.access import gate, may_sudo
+from simulator.access import check_acl, gate, may_sudo
 from simulator.approvals import APPROVALS, request_approval
 from simulator.command import Command
 from simulator.host import DEFAULT_ACCOUNT
@@ -142,6 +142,7 @@ def submit(world: World, request: Request) -> tuple[int, object]:
     kept = {k: v for k, v in body.items() if k not in ("server", "line", "work_session")}
     under = {"id": session["id"]} if session else None
     command = _draft(world, world.host(body["server"]), line, **kept, work_session=under)
+    check_acl(request, command.host, line=line)
     if world.policy.refuses(command):
         raise Refusal(403, "api_token_acl_not_allowed")
     world.commands[command.id] = command

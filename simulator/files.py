@@ -9,7 +9,7 @@ from starlette.requests import Request as RawRequest
 from starlette.responses import FileResponse, Response
 
 from simulator import agent
-from simulator.access import gate
+from simulator.access import check_acl, gate
 from simulator.command import Transfer
 from simulator.commands import new_command
 from simulator.host import Run
@@ -21,6 +21,8 @@ def _open(world: World, request: Request, direction: str, **fields: object) -> T
     require(request.body, "server", "path")
     host = world.host(request.body["server"])
     gate(world, request, "webftp")
+    path = request.body["path"]
+    check_acl(request, host, paths=[path] if isinstance(path, str) else path)
     asked = request.body | {"server": host.ref, "expires_at": iso(time.time() + 86_400)} | fields
     record = world.add(f"webftp/{direction}s", **asked)
     transfer = Transfer(record, host, world.storage / record["id"], secrets.token_hex(16))

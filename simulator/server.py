@@ -16,8 +16,9 @@ from starlette.requests import ClientDisconnect
 from starlette.requests import Request as RawRequest
 from starlette.responses import HTMLResponse, Response
 from starlette.types import Message, Receive, Scope, Send
+from starlette.websockets import WebSocket
 
-from simulator import auth0, files, metrics, records, servers
+from simulator import auth0, console, files, metrics, push, records, servers
 from simulator.access import authenticate
 from simulator.approvals import APPROVALS, decide
 from simulator.faults import Fault, Faults
@@ -26,10 +27,20 @@ from simulator.tenant import REGION, WORKSPACE, Tenant
 from simulator.web import ROUTES, Refusal, Request, not_found
 from simulator.world import World
 
-__all__ = ["Simulator", "auth0", "metrics", "servers"]  # importing a module registers its routes
+__all__ = [
+    "Simulator",
+    "auth0",
+    "console",
+    "metrics",
+    "servers",
+]  # importing a module registers its routes
 records.route_tables()
 
 STALL_S = 60
+
+
+def _json_response(status: int, content: Any, headers: dict[str, str] | None = None) -> Response:
+    return Response(to_json(content), status, headers, "application/json")
 
 
 class Simulator:
@@ -47,7 +58,7 @@ class Simulator:
             self._serve,
             interface="asgi3",
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio",
             log_config=None,
             access_log=False,
             timeout_keep_alive=60,
@@ -79,6 +90,9 @@ class Simulator:
         decide(self.world, next(waiting)["id"], verdict)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            await push.serve(self.world, WebSocket(scope, receive, send))
+            return
         raw = RawRequest(scope, receive)
         request = Request(raw.method, scope["path"], dict(raw.query_params), dict(raw.headers))
         self.requests.append(request)
@@ -106,7 +120,7 @@ class Simulator:
                 )
             answer = self._route(request)
         except Refusal as refusal:
-            answer = refusal.status, refusal.body
+            answer = _json_response(refusal.status, refusal.body, refusal.headers)
         except (LookupError, ValueError, TypeError):
             answer = 400, {"detail": "The simulator cannot make sense of this request."}
         if isinstance(answer, Response):
@@ -114,7 +128,7 @@ class Simulator:
         if answer is None:
             return Response(status_code=204)
         status, content = answer if isinstance(answer, tuple) else (200, answer)
-        return Response(to_json(content), status, media_type="application/json")
+        return _json_response(status, content)
 
     def _route(self, request: Request) -> Any:
         if request.path.startswith("/api/"):
@@ -127,7 +141,7 @@ class Simulator:
     async def _spoil(self, fault: Fault, response: Response, raw: RawRequest, send: Send) -> None:
         if fault.effect.isdigit():
             headers = {"Retry-After": str(fault.retry_after)} if fault.effect == "429" else None
-            spoilt = Response(to_json(fault.body), int(fault.effect), headers, "application/json")
+            spoilt = _json_response(int(fault.effect), fault.body, headers)
             return await spoilt(raw.scope, raw.receive, send)
         if fault.effect == "html":
             page = HTMLResponse(f"<html><body>{'Please sign in. ' * 500}</body></html>")

@@ -1,6 +1,7 @@
 """The simulator's requests, refusals, routes and two kinds of pagination."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,12 +14,27 @@ H = TypeVar("H", bound=Handler)
 ROUTES: list[tuple[str, re.Pattern[str], Handler]] = []
 
 
+@dataclass
+class Limits:
+    """What a token may do. Each list holds patterns with `*`, and an empty one allows nothing."""
+
+    scopes: Sequence[str] = ("*",)
+    commands: Sequence[str] = ("*",)
+    servers: Sequence[str] = ("*",)
+    paths: Sequence[str] = ("*",)
+    hourly_quota: int | None = None
+    spent: deque[float] = field(default_factory=deque)
+    """When each request that counts against the quota came."""
+
+
 @dataclass(frozen=True)
 class Principal:
     kind: str
     """personal, service, login or jwt."""
     user: Json
     claims: Json = field(default_factory=dict)
+    id: str = ""
+    limits: Limits = field(default_factory=Limits)
 
 
 @dataclass
@@ -32,8 +48,16 @@ class Request:
 
 
 class Refusal(Exception):
+    headers: dict[str, str] | None = None
+
     def __init__(self, status: int, code: str = "", **body: Any) -> None:
         self.status, self.body = status, ({"code": code} if code else {}) | body
+
+
+class Throttled(Refusal):
+    def __init__(self, wait_s: int) -> None:
+        super().__init__(429, detail=f"Request was throttled. Try again in {wait_s} seconds.")
+        self.headers = {"Retry-After": str(wait_s)}
 
 
 def not_found() -> Refusal:

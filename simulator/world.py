@@ -8,13 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from simulator.channel import Channel
 from simulator.command import Command, Transfer
 from simulator.host import Host
 from simulator.policy import Policy
 from simulator.tenant import Tenant
-from simulator.web import Json, Principal, iso, not_found
+from simulator.web import Json, Limits, Principal, iso, not_found
 
 __all__ = ["Host", "Variants", "World"]
+
+SERVICE_QUOTA = 1000
 
 
 @dataclass
@@ -41,6 +44,13 @@ class Variants:
     has_storage: bool = True
     transfer_s: float = 0.02
     in_progress_is_error: bool = False
+    push_refused_with: int | None = None
+    """403 or 404."""
+    push_copies: int = 1
+    """How often each frame is sent: 0 makes the channel silent."""
+    push_delay_s: float = 0
+    push_breaks: bool = False
+    """The socket closes in place of sending a frame."""
 
 
 @dataclass
@@ -56,6 +66,7 @@ class World:
     tokens: dict[str, Principal] = field(default_factory=dict)
     commands: dict[str, Command] = field(default_factory=dict)
     transfers: dict[str, Transfer] = field(default_factory=dict)
+    channels: dict[str, Channel] = field(default_factory=dict)
     runs: list[tuple[str, str]] = field(default_factory=list)
     """Every (host name, line) that has started, for tests that count."""
     me: Json = field(default_factory=dict)
@@ -89,7 +100,10 @@ class World:
         """Newest first."""
         return list(reversed(self.tables[table].values()))
 
-    def issue_token(self, kind: str = "personal") -> str:
+    def issue_token(self, kind: str = "personal", **limits: Any) -> str:
+        """`limits` are the fields of `Limits`. Only a service token has a quota by default."""
         key = {"personal": "alpat-", "service": "alpst-"}.get(kind, "") + secrets.token_hex(20)
-        self.tokens[key] = Principal(kind, self.me)
+        if kind == "service":
+            limits.setdefault("hourly_quota", SERVICE_QUOTA)
+        self.tokens[key] = Principal(kind, self.me, id=str(uuid.uuid4()), limits=Limits(**limits))
         return key

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tests.contract.cases import LANES, Run
+from tests.contract.cases import AT_ONCE, Run
 from tests.contract.client import Client, ServerError, launch
 from tests.contract.outcomes import Json
 from tests.contract.stub import Stub, serve_stub
@@ -46,8 +46,8 @@ def testbed(command: Sequence[str], cases: list[Json]) -> Iterator[tuple[Client,
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="contract-"))).resolve()
         cwd, log = root / "files", root / "stderr.log"
         cwd.mkdir()
-        stubs = [stack.enter_context(serve_stub()) for _ in range(LANES)]
-        runs = [Run.prepare(case, n, stubs[n % LANES], cwd) for n, case in enumerate(cases)]
+        stubs = [stack.enter_context(serve_stub()) for _ in range(AT_ONCE)]
+        runs = [Run.prepare(case, n, stubs[n % AT_ONCE], cwd) for n, case in enumerate(cases)]
         env = configure(root / "home", runs, stubs[0])
         try:
             yield stack.enter_context(launch(command, env, cwd, log)), runs
