@@ -61,25 +61,27 @@ def authorize(world: World, request: Request) -> RedirectResponse:
 
 @route("POST", "/oauth/token")
 def token(world: World, request: Request) -> Json:
-    tenant, given = world.tenant, request.body
-    if (given.get("client_id"), given.get("client_secret")) != (CLIENT_ID, tenant.client_secret):
+    tenant, form = world.tenant, request.body
+    if (form.get("client_id"), form.get("client_secret")) != (CLIENT_ID, tenant.client_secret):
         raise Refusal(401, error="access_denied")
-    if given.get("grant_type") == "refresh_token":
-        family = tenant.families.get(given.get("refresh_token", ""))
+    if form.get("grant_type") == "refresh_token":
+        family = tenant.families.get(form.get("refresh_token", ""))
         if family is None:
             raise _invalid_grant()
-        rotated_at = family.rotated_at.setdefault(given["refresh_token"], tenant.now())
+        if not tenant.rotates:
+            return _tokens(tenant, family, _device(request, ""), AUDIENCE, False)
+        rotated_at = family.rotated_at.setdefault(form["refresh_token"], tenant.now())
         family.revoked |= tenant.now() - rotated_at > tenant.overlap_s
         if family.revoked:
             raise _invalid_grant()
         return _tokens(tenant, family, _device(request, ""), AUDIENCE, True)
 
-    asked = tenant.codes.pop(given.get("code", ""), {})
-    proof = hashlib.sha256(given.get("code_verifier", "").encode()).digest()
+    asked = tenant.codes.pop(form.get("code", ""), {})
+    proof = hashlib.sha256(form.get("code_verifier", "").encode()).digest()
     challenge = base64.urlsafe_b64encode(proof).rstrip(b"=").decode()
     if (asked.get("code_challenge"), asked.get("redirect_uri")) != (
         challenge,
-        given["redirect_uri"],
+        form["redirect_uri"],
     ):
         raise _invalid_grant()
     offline = "offline_access" in asked["scope"].split()

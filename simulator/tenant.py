@@ -36,6 +36,7 @@ class Tenant:
     clock_offset_s: float = 0
     token_life_s: int = 300
     overlap_s: float = 30
+    rotates: bool = True
     denies_login: bool = False
     mfa_method: str | None = "otp"
     """None skips the prompt, as for a user who has no factor."""

@@ -27,12 +27,12 @@ def query_of(url):
 
 
 class Cluster:
-    def __init__(self, sim, base=None, **settings):
+    def __init__(self, sim, base=None, path="", **settings):
         self.sim, self._socket = sim, socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}{path}"
         self.flags = remote_flags(sim, base or self.url) | settings
         self.replicas = [remote_app(RemoteSettings.load(**self.flags)) for _ in "ab"]
-        self.sealer = self.replicas[0]._auth.sealer
+        self.sealer = self.replicas[0].auth.sealer
         turns, lifespan = itertools.cycle(self.replicas), Starlette(lifespan=self._lifespans)
 
         async def balance(scope, receive, send):
@@ -48,7 +48,7 @@ class Cluster:
 
     @contextlib.asynccontextmanager
     async def _lifespans(self, _):
-        async with self.replicas[0]._both_lifespans(_), self.replicas[1]._both_lifespans(_):
+        async with self.replicas[0].lifespan(_), self.replicas[1].lifespan(_):
             yield
 
     def __enter__(self):
@@ -69,7 +69,7 @@ class User:
         self.client_id = self.register(client_name=name, redirect_uris=redirects).json()[
             "client_id"
         ]
-        self.tokens = {}
+        self.tokens, self.headers = {}, {}
 
     def register(self, **metadata):
         return self.http.post("/oauth/register", json=metadata)
@@ -120,14 +120,34 @@ class User:
             grant_type="refresh_token", refresh_token=token or self.tokens["refresh_token"]
         )
 
-    def rpc(self, method, params=None, path="/mcp", headers=None, id=1):
+    def revoke(self, token, **form):
+        form = {"client_id": self.client_id, "token": token} | form
+        return self.http.post("/oauth/revoke", data=form)
+
+    def request(self, message, path="/mcp", headers=None):
         usual = {
             "Authorization": f"Bearer {self.tokens.get('access_token', 'none')}",
             "Accept": "application/json, text/event-stream",
             "MCP-Protocol-Version": "2025-11-25",
         }
-        body = {"jsonrpc": "2.0", "id": id, "method": method, "params": params or {}}
-        return self.http.post(path, json=body, headers=usual | (headers or {}))
+        headers = usual | self.headers | (headers or {})
+        return self.http.build_request(
+            "POST", path, json={"jsonrpc": "2.0"} | message, headers=headers
+        )
+
+    def send(self, **message):
+        return self.http.send(self.request(message))
+
+    def rpc(self, method, params=None, path="/mcp", headers=None, id=1):
+        message = {"id": id, "method": method, "params": params or {}}
+        return self.http.send(self.request(message, path, headers))
+
+    def initialize(self, name="editor", version="2025-11-25", **capabilities):
+        about = {"clientInfo": {"name": name, "version": "1.2"}, "capabilities": capabilities}
+        response = self.rpc("initialize", about | {"protocolVersion": version})
+        session_id = response.headers["mcp-session-id"]
+        self.headers = {"Mcp-Session-Id": session_id, "MCP-Protocol-Version": version}
+        return result_of(response)
 
     def post(self, tool, /, progress=False, **arguments):
         meta = {"_meta": {"progressToken": "p"}} if progress else {}

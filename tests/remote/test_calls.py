@@ -14,7 +14,7 @@ RUN = "execute_command"
 
 def asks_for_mfa(response):
     challenge = response.headers.get("www-authenticate", "")
-    named = 'error="insufficient_scope", scope="openid profile email mfa"' in challenge
+    named = 'error="insufficient_scope", scope="openid profile email mfa ' in challenge
     return response.status_code == 403 and named
 
 
@@ -90,13 +90,38 @@ def test_mfa_due_right_after_step_up(sim, cluster, user, mfa_for_commands):
         assert "mfa" in result["_meta"]["mcp/www_authenticate"][0]
 
 
-def test_each_replica_challenges_once_a_minute_for_each_kind(sim, user, mfa_for_commands, later):
+def test_the_replicas_challenge_once_a_minute_for_each_kind(sim, user, mfa_for_commands, later):
     user.sign_in()
     sim.fail("401", path="servers", times=3)
-    assert [user.post("list_servers").status_code for _ in range(3)] == [401, 401, 200]
-    assert [user.post("list_commands").status_code for _ in range(3)] == [403, 403, 200]
+    assert [user.post("list_servers").status_code for _ in range(3)] == [401, 200, 200]
+    assert [user.post("list_commands").status_code for _ in range(3)] == [403, 200, 200]
     later(61)
     assert asks_for_mfa(user.post("list_commands"))
+
+
+def test_a_client_that_only_refreshes_is_told_what_to_do(user, mfa_for_commands):
+    challenge = user.sign_in().post("list_commands")
+    assert "Verify MFA now" in challenge.json()["error_description"]
+    user.refresh()
+    user.http.get("/health")  # so that the retry meets the other replica
+    assert "Verify MFA now" in user.call("list_commands")["next_action"]
+
+
+@pytest.mark.parametrize("client", ["codex-mcp-client", "gemini-cli-mcp-client"])
+def test_a_client_that_cannot_step_up_is_told_at_once(user, mfa_for_commands, client):
+    user.sign_in().initialize(client)
+    assert "Verify MFA now" in user.call("list_commands")["next_action"]
+
+
+def test_without_the_journal_each_replica_challenges_once(user, mfa_for_commands, journal_outage):
+    user.sign_in()
+    with journal_outage():
+        assert [user.post("list_commands").status_code for _ in range(4)] == [403, 403, 200, 200]
+
+
+def test_a_fresh_mfa_counts_although_auth0s_clock_is_ahead(sim, user, mfa_for_commands):
+    sim.world.tenant.clock_offset_s = 20
+    assert user.sign_in(scope="mfa").call("list_commands")["status"] == "success"
 
 
 def test_the_pre_check_fails_open_and_alpacons_refusal_challenges(sim, user, mfa_for_commands):
@@ -104,6 +129,7 @@ def test_the_pre_check_fails_open_and_alpacons_refusal_challenges(sim, user, mfa
     sim.fail("503", path="/account/", times=99)
     assert asks_for_mfa(user.post(RUN, **command))
     del command["server_id"]
+    user.sign_in()  # a grant is challenged once a minute
     assert asks_for_mfa(user.post("execute_command_multi_server", server_ids=[WEB], **command))
     assert not sim.world.runs
 
@@ -132,7 +158,7 @@ def test_challenge_with_concurrent_user(sim, cluster, user, mfa_for_commands):
     with ThreadPoolExecutor() as pool:
         running = pool.submit(other.call, RUN, **other.command(sim, "sleep 1; echo mine"))
         eventually(lambda: sim.world.runs)
-        assert all(asks_for_mfa(user.post("list_commands")) for _ in cluster.replicas)
+        assert asks_for_mfa(user.post("list_commands"))
         assert running.result()["data"]["result"] == "mine\n"
 
 
@@ -141,12 +167,13 @@ def test_one_user_cannot_starve_another(sim):
         greedy = User(cluster.url).sign_in()
         sim.world.tenant.user = "auth0|other"
         other, command = User(cluster.url).sign_in(), greedy.command(sim, "sleep 600")
-        busy = [pool.submit(greedy.call, RUN, **command) for _ in cluster.replicas]
+        lines = ({"command": f"sleep {seconds}"} for seconds in (601, 602))
+        busy = [pool.submit(greedy.call, RUN, **command | line) for line in lines]
         eventually(lambda: len(sim.world.runs) == 2)
         assert greedy.post(RUN, **command).status_code == 429
         assert other.call("list_servers")["status"] == "success"
-        for each in sim.world.commands.values():
-            each.run.seconds = 0
+        for running in sim.world.commands.values():
+            running.run.seconds = 0
         assert [call.result()["status"] for call in busy] == ["success"] * 2
         assert greedy.post("list_servers").is_success and len(sim.world.runs) == 2
 
@@ -208,11 +235,18 @@ class Storage:
         self.client = client
 
 
+@pytest.fixture(params=["", "/tools/gateway"], ids=["at-the-root", "under-a-path"])
+def mounted(request, sim):
+    with Cluster(sim, path=request.param) as cluster:
+        yield cluster
+
+
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_the_official_oauth_client_signs_in_steps_up_and_calls(
-    sim, cluster, user, era, mfa_for_commands
+    sim, mounted, era, mfa_for_commands
 ):
-    answers = []
+    cluster, user, answers = mounted, User(mounted.url), []
 
     async def browse(url):
         answers.append(query_of(user.follow(user.consent(user.http.get(url)))))
@@ -229,9 +263,8 @@ async def test_the_official_oauth_client_signs_in_steps_up_and_calls(
         command = user.sign_in().command(sim, "sleep 0.5; echo done")
         assert (await gateway.data(RUN, **command, progress=progress))["result"] == "done\n"
         assert len(answers) == 2 and progress and len(sim.world.runs) == 1
-        # Without a session the old era cannot ask; on the new, the rounds cross replicas.
         await gateway.data("unregister_server", server_id=DB, auto=True)
-        assert len(person.questions) == (era == "auto")
+        assert len(person.questions) == 1
         assert (
             "web-01" in (await client.read_resource("alpacon://servers/ap1/demo")).contents[0].text
         )

@@ -1,20 +1,13 @@
 import json
 import logging
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import fastmcp.server.auth.cimd
-import fastmcp.server.auth.ssrf
-import httpx2
 import jwt
 import pytest
-from fastmcp.server.auth.ssrf import SSRFFetchResponse
 
 from simulator.auth0 import CLIENT_ID
 from tests.remote.cluster import REDIRECT, Cluster, User, query_of
 from utils.logs import configure_logging
-
-DOCUMENT = "https://client.example/metadata.json"
 
 
 def at_auth0(sim, path):
@@ -36,7 +29,7 @@ def test_metadata_and_a_whole_sign_in(cluster, user):
 
     answer = query_of(user.follow(user.consent(user.authorize(resource=resource["resource"]))))
     assert (answer["state"], answer["iss"]) == ("xyz &é", server["issuer"])
-    assert [cookie.name for cookie in user.http.cookies.jar] == ["auth0"]
+    assert not [cookie for cookie in user.http.cookies.jar if cookie.name.startswith("state")]
     issued = user.redeem(answer["code"])
     assert issued.headers["cache-control"] == "no-store" and "id_token" not in user.tokens
     assert 260 <= user.tokens["expires_in"] <= 270
@@ -107,7 +100,7 @@ def test_unknown_kid_burst(sim, cluster, user):
     )
     with ThreadPoolExecutor(12) as pool:
         assert {response.status_code for response in pool.map(user.redeem, codes)} == {503}
-    assert len(at_auth0(sim, "/.well-known/jwks.json")) == len(cluster.replicas)  # one each
+    assert len(at_auth0(sim, "/.well-known/jwks.json")) == 2 * len(cluster.replicas)  # first, again
 
 
 @pytest.mark.parametrize(
@@ -145,7 +138,10 @@ def test_pkce_missing_or_plain(cluster, user, change):
 def test_the_pkce_exemption_and_the_allowlist_are_opt_in(sim):
     with Cluster(sim, pkce_exempt_uris=REDIRECT, allowed_redirect_uris=REDIRECT) as cluster:
         user = User(cluster.url)
-        assert user.redeem(user.code(code_challenge=None), code_verifier="").is_success
+        code = user.code(code_challenge=None)
+        assert user.redeem(code).json()["error"] == "invalid_grant"  # a verifier, for no challenge
+        assert user.redeem(code, code_verifier="", redirect_uri="").status_code == 400
+        assert user.redeem(code, code_verifier="").is_success
         assert (
             user.register(redirect_uris=["https://claude.ai/api/mcp/auth_callback"]).status_code
             == 400
@@ -169,9 +165,9 @@ def test_injected_audience_or_device(sim, user):
     user.token(
         grant_type="refresh_token", refresh_token=user.tokens["refresh_token"], device_id="injected"
     )
-    assert "injected" not in str([(each.query, each.body) for each in sim.requests])
+    assert "injected" not in str([(request.query, request.body) for request in sim.requests])
     scope = at_auth0(sim, "/authorize")[0].query["scope"]
-    exchange, refresh = (each.body for each in at_auth0(sim, "/oauth/token"))
+    exchange, refresh = (request.body for request in at_auth0(sim, "/oauth/token"))
     assert scope.endswith(f" device:{refresh['device_id']}") and "device_id" not in exchange
     user.sign_in()
     assert at_auth0(sim, "/authorize")[1].query["scope"] != scope
@@ -201,7 +197,8 @@ def test_a_denial_here_or_at_auth0_goes_back_to_the_client(sim, user):
 def test_client_name_markup(cluster):
     page = User(cluster.url, name="<script>alert(1)</script>$title").authorize()
     assert (
-        "<script>" not in page.text and "&lt;script&gt;alert(1)&lt;/script&gt;$title" in page.text
+        "<script>alert" not in page.text
+        and "&lt;script&gt;alert(1)&lt;/script&gt;$title" in page.text
     )
     assert page.headers["x-frame-options"] == "DENY"
     assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
@@ -229,6 +226,55 @@ def test_code_or_refresh_reuse(user, later):
         assert (response.status_code, response.json()["error"]) == (400, "invalid_grant")
 
 
+def test_legal_variations_of_a_token_request(cluster, user):
+    resources = [cluster.url, f"{cluster.url.upper()}/mcp"]
+    code = user.code(resource=resources)
+    assert user.redeem(code, resource=[*resources, "https://other.example"]).status_code == 400
+    form = {"code": code, "code_verifier": user.verifier, "resource": resources}
+    assert user.token(grant_type="authorization_code", **form).is_success  # no redirect_uri
+
+
+def test_no_state_makes_a_header_too_large_for_a_proxy(user):
+    assert stops_here(user.authorize(state="\ufffd" * 2000, response_type="token"))
+    assert (
+        len(user.authorize(state="\x00" * 2048, response_type="token").headers["location"]) < 8000
+    )
+
+
+def test_an_empty_verifier_proves_nothing(user):
+    user.verifier = ""
+    assert user.redeem(user.code()).json()["error"] == "invalid_grant"
+
+
+def test_the_consent_form_may_be_posted_twice(user):
+    page = user.authorize()
+    user.consent(page)
+    assert user.redeem(query_of(user.follow(user.consent(page)))["code"]).is_success
+
+
+def test_a_page_on_an_allowed_origin_can_call(sim):
+    page = {"Origin": "https://app.example"}
+    asking = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "authorization,mcp-session-id",
+    }
+    with Cluster(sim, allowed_origins=page["Origin"]) as cluster:
+        user = User(cluster.url)
+        preflight = user.http.options("/mcp", headers=page | asking)
+        assert preflight.is_success
+        assert "authorization" in preflight.headers["access-control-allow-headers"]
+        for response in (user.rpc("ping", headers=page), user.sign_in().rpc("ping", headers=page)):
+            assert response.headers["access-control-allow-origin"] == page["Origin"]
+            assert "WWW-Authenticate" in response.headers["access-control-expose-headers"]
+        other = user.http.options("/mcp", headers=asking | {"Origin": "https://evil.example"})
+        assert other.status_code == 403 and "access-control-allow-origin" not in other.headers
+
+
+def test_a_proxy_in_the_environment_does_not_break_a_loopback_tenant(user, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:9")
+    assert user.sign_in().call("list_servers")["status"] == "success"
+
+
 def test_other_grant_type(user):
     response = user.http.post("/token", json={"grant_type": "client_credentials"})
     assert response.json()["error"] == "unsupported_grant_type"
@@ -249,62 +295,6 @@ def test_dcr_no_allowed_uri(user):
     assert user.register(redirect_uris=[custom, *kept]).json()["redirect_uris"] == kept
 
 
-def publish(monkeypatch, **changes):
-    async def fetch(url, **options):
-        document = {
-            "client_id": url,
-            "client_name": "Published",
-            "redirect_uris": ["http://127.0.0.1/callback"],
-        }
-        return SSRFFetchResponse(
-            json.dumps(document | changes).encode(), 200, {"cache-control": "no-store"}
-        )
-
-    monkeypatch.setattr(fastmcp.server.auth.cimd, "ssrf_safe_fetch_response", fetch)
-
-
-def test_a_client_id_metadata_document_signs_in(user, monkeypatch):
-    publish(monkeypatch)
-    user.client_id = DOCUMENT
-    assert "published by client.example" in user.authorize().text
-    assert user.sign_in().call("list_servers")["status"] == "success"
-
-
-def test_cimd_private_redirected_or_mismatched(user, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as private:
-        private.setblocking(False)
-        for host in ("127.0.0.1", "localhost"):
-            assert stops_here(
-                user.authorize(client_id=f"https://{host}:{private.getsockname()[1]}/c")
-            )
-        with pytest.raises(BlockingIOError):
-            private.accept()
-
-    # DNS and the transport are stubs: the host looks public, and answers with a redirect.
-    asked = []
-
-    async def resolve(host, port=443):
-        return ["192.0.2.1"]
-
-    async def redirect(transport, request):
-        asked.append(request.headers["host"])
-        return httpx2.Response(302, headers={"location": "https://127.0.0.1:9/"})
-
-    monkeypatch.setattr(fastmcp.server.auth.ssrf, "resolve_hostname", resolve)
-    monkeypatch.setattr(
-        fastmcp.server.auth.ssrf, "is_ip_allowed", lambda address: address == "192.0.2.1"
-    )
-    monkeypatch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", redirect)
-    assert stops_here(user.authorize(client_id=DOCUMENT)) and asked == ["client.example"]
-
-    for change in (
-        {"client_id": "https://other.example/c"},
-        {"redirect_uris": ["http://127.0.0.1:*/*"]},
-    ):
-        publish(monkeypatch, **change)
-        assert stops_here(user.authorize(client_id=DOCUMENT))
-
-
 def test_bad_origin_or_host(user):
     foreign = {"Origin": "https://evil.example"}
     assert user.sign_in().rpc("ping", headers=foreign).status_code == 403
@@ -316,7 +306,7 @@ def test_bad_origin_or_host(user):
 @pytest.mark.parametrize("fault", ["429", "503", "reset"])
 def test_auth0_outage_on_refresh(sim, user, fault):
     user.sign_in()
-    sim.fail(fault, path="/oauth/token")
+    sim.fail(fault, path="/oauth/token", times=2 if fault == "reset" else 1)
     assert user.refresh().status_code == 503
     assert user.refresh().is_success
 

@@ -33,10 +33,7 @@ class Budget:
         self._held: Counter[str] = Counter()
         self._queues: dict[str, dict[_Claim, None]] = {}
         """Each user's waiting claims, oldest first. Users stand in the order of their turns."""
-
-    @property
-    def held_bytes(self) -> int:
-        return self._held.total()
+        self.held_bytes = 0
 
     def ask(self, claim: _Claim) -> None:
         self._queues.setdefault(claim.user, {})[claim] = None
@@ -44,11 +41,13 @@ class Budget:
 
     def grant(self, claim: _Claim) -> None:
         self._held[claim.user] += claim.size
+        self.held_bytes += claim.size
         claim.granted.set()
 
     def release(self, claim: _Claim) -> None:
         if claim.granted.is_set():
             self._held -= Counter({claim.user: claim.size})
+            self.held_bytes -= claim.size
         else:
             self._dequeue(claim)
         self._grant_what_fits()

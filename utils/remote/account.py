@@ -13,6 +13,7 @@ from utils.client.replies import read_json
 from utils.errors import ApiError, GatewayError
 from utils.logs import log
 from utils.remote.grant import Grant
+from utils.remote.signing_keys import CLOCK_SKEW_S
 from utils.shaping.rows import dig, rows_of
 from utils.shaping.values import number
 
@@ -72,7 +73,7 @@ def _is_due(rules: dict[str, Any], action: str, grant: Grant) -> bool:
         return False
     lasts_s = number(rules.get("mfa_timeout"))
     return not any(
-        0 <= time.time() - completed < (3600 if lasts_s is None else lasts_s)
+        -CLOCK_SKEW_S <= time.time() - completed < (3600 if lasts_s is None else lasts_s)
         for method, completed in grant.mfa_at.items()
         if not (methods and isinstance(methods, list)) or method in methods
     )

@@ -1,5 +1,6 @@
 """OAuth clients and where they may be sent back to. Nothing is stored."""
 
+import contextlib
 import json
 import re
 import secrets
@@ -7,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from fastmcp.server.auth.cimd import CIMDFetcher, CIMDFetchError, CIMDValidationError
 from pydantic_core import from_json
 
+from utils.remote.documents import Documents, is_document_url
 from utils.remote.protocol import OAuthError
 from utils.remote.seal import b64, unb64
 from utils.remote.settings import RemoteSettings
@@ -54,13 +55,14 @@ class Client:
     """None admits any that the allowlist does."""
     vouched_by: str | None = None
     """The host that publishes its metadata. Other names are only claims."""
+    signs: bool = False
+    """Whether it proves itself with private_key_jwt."""
 
 
 class Clients:
-    def __init__(self, settings: RemoteSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: RemoteSettings, documents: Documents) -> None:
+        self._settings, self._documents = settings, documents
         self._listed = {_comparable(u) for u in settings.allowed_redirect_uris or DEFAULT_REDIRECTS}
-        self._documents = CIMDFetcher(timeout=5)
 
     def _is_allowed(self, uri: Any) -> bool:
         if not isinstance(uri, str) or len(uri) > MAX_URI_CHARS:
@@ -102,17 +104,15 @@ class Clients:
         # The vendor's server gave this id to every client, and clients keep their id.
         if client_id == self._settings.auth0_client_id:
             return Client(_display_name(None), None)
-        try:
-            if client_id.startswith(_REGISTERED):
+        if is_document_url(client_id):
+            document = await self._documents.get(client_id)
+            name, host = _display_name(document.client_name), urlsplit(client_id).hostname
+            return Client(name, document.redirect_uris, host, document.signs)
+        if client_id.startswith(_REGISTERED):
+            with contextlib.suppress(ValueError, TypeError):
                 name, uris, _ = from_json(unb64(client_id.removeprefix(_REGISTERED)))
                 return Client(_display_name(name), [str(uri) for uri in uris])
-            if self._documents.is_cimd_client_id(client_id):
-                document = await self._documents.fetch(client_id)
-                host = urlsplit(client_id).hostname
-                return Client(_display_name(document.client_name), document.redirect_uris, host)
-        except (ValueError, TypeError, CIMDFetchError, CIMDValidationError):
-            pass
-        raise OAuthError("invalid_client", "The client_id is unknown, or its metadata is unusable.")
+        raise OAuthError("invalid_client", "The client_id is unknown.")
 
 
 def _display_name(name: Any) -> str:

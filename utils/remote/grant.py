@@ -18,6 +18,7 @@ class Grant:
     user: str
     device: str
     stepped_up_at: float
+    expires_at: float
     targets: list[Target]
     mfa_at: dict[str, float]
     jwt: str = field(repr=False)
@@ -40,4 +41,5 @@ class Grant:
         methods = claims.get(settings.claim("completed_mfa_methods"))
         times = {k: parse_time(v) for k, v in methods.items()} if isinstance(methods, dict) else {}
         mfa_at = {method: when.timestamp() for method, when in times.items() if when}
-        return cls(str(claims["sub"]), seal["device"], seal["step_up"], targets, mfa_at, token)
+        user = str(claims["sub"])
+        return cls(user, seal["device"], seal["step_up"], seal["exp"], targets, mfa_at, token)

@@ -20,6 +20,8 @@ class RemoteSettings(Settings):
     resource_url: Url
     account_url: Url | None = variable("ALPACON_ACCOUNT_URL", None)
     max_calls_per_user: int = Field(32, ge=1)
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    metrics_host: str = "127.0.0.1"
 
     auth0_domain: Url = variable("AUTH0_DOMAIN")
     auth0_client_id: str = variable("AUTH0_CLIENT_ID")

@@ -11,6 +11,7 @@ from starlette.responses import RedirectResponse, Response
 
 from utils.logs import log
 from utils.remote.auth0 import Auth0
+from utils.remote.challenges import MfaNeed
 from utils.remote.clients import Clients
 from utils.remote.pages import consent_page
 from utils.remote.protocol import (
@@ -18,15 +19,16 @@ from utils.remote.protocol import (
     NO_STORE,
     OAuthError,
     body_parameters,
-    check_resource,
-    single_valued,
+    check_resources,
+    parameters,
 )
 from utils.remote.seal import Claims, Purpose, Sealer, digest
 from utils.remote.settings import RemoteSettings
 
 FLOW_LIFE_S = 600
 CODE_LIFE_S = 300
-MAX_STATE_CHARS = 2048
+MAX_STATE_BYTES = 2048
+_KEPT_IN_CODE = ("client", "signs", "redirect", "challenge", "verifier", "device")
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
@@ -39,66 +41,67 @@ class SignIn:
         self._secure = self._base.startswith("https://")  # else loopback, as in the demo
 
     async def authorize(self, request: Request) -> Response:
-        given = single_valued(request.query_params.multi_items())
-        client_id, redirect = given.get("client_id", ""), given.get("redirect_uri", "")
+        asked = parameters(request.query_params.multi_items())
+        client_id, redirect = asked.get("client_id", ""), asked.get("redirect_uri", "")
         # Until both are trusted, an error is shown here and never sent to the redirect.
         client = await self._clients.admit(client_id, redirect)
-        if len(given.get("state", "")) > MAX_STATE_CHARS:
-            raise OAuthError("invalid_request", f"state is over {MAX_STATE_CHARS} characters.")
+        # It goes back in a header, and one that a proxy cannot hold counts against the replica.
+        if len(asked.get("state", "").encode()) > MAX_STATE_BYTES:
+            raise OAuthError("invalid_request", f"state is over {MAX_STATE_BYTES} bytes.")
+        scopes = asked.get("scope", "").split()
         flow = {
             "client": digest(client_id),
             "redirect": redirect,
-            "state": given.get("state"),
-            "challenge": given.get("code_challenge") or None,
-            "mfa": MFA_SCOPE in given.get("scope", "").split(),
+            "state": asked.get("state"),
+            "challenge": asked.get("code_challenge") or None,
+            "mfa": MFA_SCOPE in scopes,
+            "signs": client.signs,
         }
         try:
-            self._check(given)
+            self._check(asked)
         except OAuthError as error:
             return self._to_client(flow, error=error.error, error_description=error.description)
         cookie, seal = self._bind("consent", flow)
-        page = consent_page(
-            client, redirect, f"{self._base}/oauth/consent", seal, bool(flow["mfa"])
-        )
+        needs = MfaNeed.among(scopes) if flow["mfa"] else None
+        page = consent_page(client, redirect, f"{self._base}/oauth/consent", seal, needs)
         return self._setting(page, "consent", cookie)
 
-    def _check(self, given: dict[str, str]) -> None:
-        if given.get("response_type") != "code":
+    def _check(self, asked: dict[str, str]) -> None:
+        if asked.get("response_type") != "code":
             raise OAuthError("unsupported_response_type", "response_type must be code.")
-        challenge = given.get("code_challenge", "")
-        exempt = not challenge and given["redirect_uri"] in self._settings.pkce_exempt_uris
-        is_s256 = given.get("code_challenge_method") == "S256" and _CHALLENGE.fullmatch(challenge)
+        challenge = asked.get("code_challenge", "")
+        exempt = not challenge and asked["redirect_uri"] in self._settings.pkce_exempt_uris
+        is_s256 = asked.get("code_challenge_method") == "S256" and _CHALLENGE.fullmatch(challenge)
         if not (exempt or is_s256):
             raise OAuthError("invalid_request", "PKCE with S256 is required.")
-        check_resource(given.get("resource"), self._base)
+        check_resources(asked["resource"], self._base)
 
     async def consent(self, request: Request) -> Response:
-        given = await body_parameters(request)
-        flow = self._in_this_browser(request, "consent", given.get("consent", ""), 403)
-        if given.get("decision") == "allow":
-            wants_mfa = flow["mfa"] or "mfa" in given
-            # Grants must not share a device: a password-only login erases its MFA record.
-            chosen = {"mfa": wants_mfa, "device": secrets.token_hex(16)}
-            response = self._to_auth0(flow | chosen, "mfa" if wants_mfa else "sign_in")
-        else:
-            response = self._to_client(flow, error="access_denied")
-        return self._clearing(response, "consent", flow)
+        asked = await body_parameters(request)
+        flow = self._in_this_browser(request, "consent", asked.get("consent", ""), 403)
+        # The cookie is left to expire: a double click posts the form twice.
+        if asked.get("decision") != "allow":
+            return self._to_client(flow, error="access_denied")
+        wants_mfa = flow["mfa"] or "mfa" in asked
+        # Grants must not share a device: a password-only login erases its MFA record.
+        chosen = {"mfa": wants_mfa, "device": secrets.token_hex(16)}
+        return self._to_auth0(flow | chosen, "mfa" if wants_mfa else "sign_in")
 
     async def callback(self, request: Request) -> Response:
-        given = single_valued(request.query_params.multi_items())
-        flow = self._in_this_browser(request, "state", given.get("state", ""), 400)
-        if not given.get("code"):
-            refused = given.get("error") in ("access_denied", "unauthorized", "login_required")
+        asked = parameters(request.query_params.multi_items())
+        flow = self._in_this_browser(request, "state", asked.get("state", ""), 400)
+        if not asked.get("code"):
+            refused = asked.get("error") in ("access_denied", "unauthorized", "login_required")
             response = self._to_client(flow, error="access_denied" if refused else "server_error")
         elif flow["stage"] == "mfa":
             try:
-                await self._auth0.redeem(given["code"], flow["verifier"])
+                await self._auth0.redeem(asked["code"], flow["verifier"])
             except OAuthError:  # the proof is the claim in the final token, not this one
                 log.warning("The MFA stage's code could not be redeemed.")
             response = self._to_auth0(flow, "sign_in")
         else:
-            kept = {k: flow[k] for k in ("client", "redirect", "challenge", "verifier", "device")}
-            claims = kept | {"code": given["code"], "step_up": int(time.time()) * flow["mfa"]}
+            claims = {name: flow.get(name) for name in _KEPT_IN_CODE}
+            claims |= {"code": asked["code"], "step_up": int(time.time()) if flow["mfa"] else 0}
             response = self._to_client(flow, code=self._sealer.seal("code", claims, CODE_LIFE_S))
         return self._clearing(response, "state", flow)
 
@@ -134,7 +137,8 @@ class SignIn:
 
     def _cookie_name(self, purpose: Purpose, cookie_digest: str) -> str:
         """One name for each flow, so that parallel sign-ins do not overwrite each other."""
-        return f"{'__Host-' * self._secure}{purpose}-{cookie_digest[:12]}"
+        name = f"{purpose}-{cookie_digest[:12]}"
+        return f"__Host-{name}" if self._secure else name
 
     def _setting(self, response: Response, purpose: Purpose, cookie: str) -> Response:
         name = self._cookie_name(purpose, digest(cookie))

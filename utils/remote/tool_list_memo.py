@@ -26,7 +26,11 @@ class ToolListMemo:
             return await app(scope, receive, send)
         request_id = to_json(request.pop("id"))
         deciding = (b"mcp-", b"accept", b"content-type")
-        headers = tuple(pair for pair in scope["headers"] if pair[0].startswith(deciding))
+        headers = tuple(
+            (name, value)
+            for name, value in scope["headers"]
+            if name.startswith(deciding) and name != b"mcp-session-id"
+        )
         key = view, scope["method"], headers, to_json(request)
         if result := self._results.get(key):
             body = b'{"jsonrpc":"2.0","id":%s,"result":%s}' % (request_id, result)

@@ -36,6 +36,10 @@ class Receipt:
         self._callback: Callable[[], None] | None = None
         self._is_complete = self._is_closed = False
 
+    @property
+    def is_expected(self) -> bool:
+        return self._callback is not None
+
     def expect(self, callback: Callable[[], None]) -> None:
         if self._is_complete:  # as with SSE, where the answer goes out on another connection
             callback()
@@ -45,7 +49,10 @@ class Receipt:
     async def send(self, message: Message) -> None:
         callback = None
         if message["type"] == "http.response.body":
-            callback, self._callback = self._callback, None
+            if self._callback and b'"result":' in message.get(
+                "body", b""
+            ):  # not progress or a ping
+                callback, self._callback = self._callback, None
             self._is_complete = not message.get("more_body")
         if callback and await self._request.is_disconnected():
             callback = None
@@ -54,7 +61,7 @@ class Receipt:
             callback()
 
     def close(self) -> None:
-        self._is_closed = True
+        self._is_closed, self._callback = True, None
 
 
 def bounded(app: ASGIApp, limit: int) -> ASGIApp:
@@ -66,21 +73,21 @@ def bounded(app: ASGIApp, limit: int) -> ASGIApp:
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)
-        parts, size, more = [], 0, True
+        chunks, size, more = [], 0, True
         try:
             async with asyncio.timeout(BODY_PATIENCE_S):
                 while more and size <= limit:
                     message = await receive()
                     if message["type"] != "http.request":
                         return None
-                    parts.append(message.get("body", b""))
-                    size, more = size + len(parts[-1]), message.get("more_body", False)
+                    chunks.append(message.get("body", b""))
+                    size, more = size + len(chunks[-1]), message.get("more_body", False)
         except TimeoutError:
             return await refusal(408, "too_slow", "The body did not arrive.")(scope, receive, send)
         if size > limit:
             too_large = refusal(413, "too_large", f"The body is over the limit of {limit:,} bytes.")
             return await too_large(scope, receive, send)
-        scope["body"] = b"".join(parts)
+        scope["body"] = b"".join(chunks)
         unread = [{"type": "http.request", "body": scope["body"]}]
 
         async def replay() -> Message:
