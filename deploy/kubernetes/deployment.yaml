@@ -29,10 +29,21 @@ spec:
           ports:
             - name: http
               containerPort: 8237
+            - name: metrics  # the Service leaves it out
+              containerPort: 9464
           envFrom:
             - configMapRef:
                 name: alpacon-gateway
           env:
+            - name: ALPACON_MCP_METRICS_HOST
+              value: 0.0.0.0
+            - name: ALPACON_MCP_METRICS_PORT
+              value: "9464"
+            - name: ALPACON_MCP_JOURNAL  # a postgresql:// URL
+              valueFrom:
+                secretKeyRef:
+                  name: alpacon-gateway
+                  key: journal
             - name: AUTH0_CLIENT_SECRET
               valueFrom:
                 secretKeyRef:
@@ -54,7 +65,7 @@ spec:
               cpu: 500m  # one process uses one core, so scale out before it is full
               memory: 256Mi
             limits:
-              memory: 2Gi  # searching a 64 MiB text takes a few times its size
+              memory: 2Gi  # large texts share 192 MiB, and working on them takes a few times that
           startupProbe:
             httpGet:
               path: /health
@@ -63,7 +74,7 @@ spec:
             failureThreshold: 30
           readinessProbe:
             httpGet:
-              path: /health
+              path: /ready
               port: http
             periodSeconds: 5
             timeoutSeconds: 3
