@@ -4,7 +4,11 @@ import pytest
 from hypothesis import settings
 
 from simulator.server import Simulator
+from tests.postgres import postgres_server, postgres_url
 from tests.support import connect
+
+pytest_plugins = ["tests.real_hosts"]
+__all__ = ["postgres_server", "postgres_url"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

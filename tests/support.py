@@ -19,6 +19,8 @@ from utils.serving.sdk_server import sdk_server
 
 ROOT = Path(__file__).parent.parent
 WEB, DB, API, OFFLINE = (stable_id(f"{role}-01") for role in ("web", "db", "api", "worker"))
+PUSH_PATHS = ("/api/events/sessions/", "/api/events/subscriptions/")
+SUBMIT = ("POST", "/api/events/commands/")
 LATER = "2099-01-01T00:00:00Z"
 
 
@@ -90,7 +92,16 @@ class Progress(list):
 
 
 def writes(sim):
-    return [(each.method, each.path) for each in sim.requests if each.method != "GET"]
+    return [(sent.method, sent.path) for sent in requests(sim) if sent.method != "GET"]
+
+
+def requests(sim):
+    """All but those that keep the push channel, which go out in the background."""
+    return [sent for sent in list(sim.requests) if not sent.path.startswith(PUSH_PATHS)]
+
+
+def submits(sim):
+    return [sent.body for sent in requests(sim) if (sent.method, sent.path) == SUBMIT]
 
 
 def program(name="main", *arguments):

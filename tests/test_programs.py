@@ -99,7 +99,7 @@ async def test_the_demo_over_stdio_touches_no_credentials_and_says_what_it_is(ho
     async with Client(
         StdioServerParameters(command=command, args=args, env=env), mode=era
     ) as client:
-        assert client.instructions.startswith("This is a demo")
+        assert "demo" in client.instructions.splitlines()[0]
         await do_the_main_job(client)
     assert not [*Path().iterdir()]
 

@@ -12,7 +12,7 @@ CATALOG = Catalog(
         *("servers", "commands", "webftp", "metrics", "alerts", "events", "system-info", "iam"),
         *("security", "audit", "approvals", "webhooks", "packages", "certs", "tokens"),
     ),
-    companions={},
+    companions={"runs": ("commands", "webftp")},
     powers={Power.RUN_COMMAND: ("commands", "execute_command"), Power.WRITE_FILE: ("webftp", None)},
     workflows=WORKFLOWS,
     completers={"server_id": server_ids, "host": host_names, "hosts": host_names},

@@ -66,6 +66,10 @@ class Unfinished(GatewayError):
     """The wait ended first. It becomes a `running` result, not an error."""
 
 
+class Held(Unfinished):
+    """A step waits for a person. It becomes a `pending_approval` result."""
+
+
 class UpstreamError(GatewayError):
     """A request failed. `transient` says whether reading again may succeed."""
 

@@ -58,6 +58,7 @@ VALUES = {
 }
 TOKEN = {"api_token_id": None}  # None stands for the usual value
 MORE = {
+    "execute_command_multi_server": {"hosts": None},
     "update_workspace_preferences": {"country": "fresh"},
     "work_session_update": {"title": "fresh"},
     "update_server": {"description": "fresh"},
@@ -117,9 +118,9 @@ async def set_the_stage(sim, gateway, tool):
         ids["command_id"] = (await gateway.run("systemctl restart x"))["command_id"]
     elif "command" in tool or "fleet" in tool or "timeline" in tool:
         run = await gateway.call(
-            "execute_command_multi_server", server_ids=[WEB], command="hostname"
+            "execute_command_multi_server", server_ids=[WEB], command="hostname", again=True
         )
-        ids |= {"run_id": run["run_id"], "command_id": run["run_id"].split("~")[0]}
+        ids |= {"run_id": run["run_id"], "command_id": list(sim.world.commands)[-1]}
         sim.world.commands[ids["command_id"]].record["work_session"] = {"id": record["id"]}
     for area in (files, questions):
         ids |= await area.stage(sim, gateway, tool)

@@ -117,3 +117,13 @@ async def hosts_by_id(api: Api, server_ids: Sequence[str]) -> list[Host]:
     readable = [row for row in rows if isinstance(row, dict) and UUID.fullmatch(str(row.get("id")))]
     known = {host.id: host for host in hosts_of(readable)}
     return [known.get(server_id) or Host(server_id, server_id) for server_id in wanted]
+
+
+async def offline_ids(api: Api) -> set[str]:
+    try:
+        hosts = await listed_hosts(api, is_connected=False)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return set()
+    return {host.id for host in hosts if host.is_offline}

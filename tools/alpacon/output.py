@@ -2,19 +2,47 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
-from tools.alpacon.verdicts import has_ended
+from tools.alpacon.verdicts import has_ended, may_have_output
 from utils.client.concurrency import map_concurrently
 from utils.client.pages import FULL_PAGE, page_count
 from utils.errors import ApiError, TooLarge, UpstreamError
-from utils.handler import Call, Json
+from utils.handler.budget import large_text
+from utils.handler.call import Call
 from utils.shaping.excerpt import MAX_TEXT_BYTES
-from utils.shaping.rows import dig, rows_of
+from utils.shaping.rows import rows_of
+from utils.shaping.values import Json
 
 LATE_CHUNK_WAIT_S = 0.15
+"""Chunks can arrive after the finish, and nothing marks the last one."""
+CUT_BY_AGENT = re.compile(r"\.\.\. \[(\d{1,15}) bytes truncated\] \.\.\.")
 _MAX_CHUNK_PAGES = 1000
-_CUT_BY_AGENT = re.compile(r"\.\.\. \[(\d{1,15}) bytes truncated\] \.\.\.")
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A place in a command's output, as the next chunk and as characters from the start."""
+
+    seq: int | None = 0
+    """None is the end of a finished command's output."""
+    offset: int | None = 0
+    """None where chunks before it were lost or not read."""
+
+    def __str__(self) -> str:
+        if self.seq is None:
+            return "end"
+        return str(self.seq) if self.offset is None else f"{self.seq}.{self.offset}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Cursor":
+        seq, _, offset = text.partition(".")
+        return END if text == "end" else cls(int(seq), int(offset) if offset else None)
+
+
+END = Cursor(None, None)
+CURSOR = re.compile(r"end|\d{1,12}(\.\d{1,15})?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -23,64 +51,78 @@ class Output:
     unread: int = 0
     """About how many characters of the middle were not fetched."""
     note: str | None = None
+    """Set where the text may not be all that the command printed."""
+    cursor: Cursor = END
 
 
-class _Chunks:
+def lost_chunks(count: int) -> str:
+    return f"\n[... {count} chunk(s) never reached Alpacon ...]\n"
+
+
+class Chunks:
     def __init__(self, call: Call, command_id: str) -> None:
-        self._api, self._path = call.api, f"events/commands/{command_id}/chunks/"
+        self._call, self._api, self._path = call, call.api, f"events/commands/{command_id}/chunks/"
         self.by_seq: dict[int, str] = {}
-        self.size = 0
-        self.unread_pages = range(0)
+        self._size = 0
+        self._unread_pages = range(0)
 
-    async def _page(self, number: int | None, since: int | None = None) -> Json:
+    async def _page(self, number: int | None, since: int | None) -> object:
         query = {"seq__gte": since, "ordering": "seq", "page_size": FULL_PAGE, "page": number}
-        reply = await self._api.get(self._path, **query)
+        try:
+            reply = await self._api.get(self._path, **query)
+        except ApiError as error:
+            if error.status != 404:  # older servers keep no chunks
+                raise
+            return None
         for row in rows_of(reply):
             seq, content = row.get("seq"), row.get("content")
             if isinstance(seq, int) and isinstance(content, str) and seq not in self.by_seq:
                 self.by_seq[seq] = content
-                self.size += len(content)
-        if self.size > MAX_TEXT_BYTES:
+                self._size += len(content)
+        if self._size > MAX_TEXT_BYTES:
             raise _too_large()
-        return {"count": dig(reply, "count"), "next": dig(reply, "next"), "results": rows_of(reply)}
+        return reply
 
-    async def read(self, enough: int | None) -> None:
-        """Fetch every page, or just `enough` characters from each end."""
-        left = range(2, page_count(await self._page(None)) + 1)
-        if enough is None:
-            if len(left) > _MAX_CHUNK_PAGES:
-                raise _too_large()
+    async def read_all(self, since: int | None = None) -> None:
+        self._size = 0
+        left = range(2, page_count(await self._page(None, since)) + 1)
+        if len(left) > _MAX_CHUNK_PAGES:
+            raise _too_large()
 
-            async def load(number: int) -> None:
-                await self._page(number)
+        if len(left) > 2:
+            await self._call.held.enter_async_context(
+                large_text(self._call, len(left) * self._size)
+            )
 
-            await map_concurrently(load, left)
-            return
-        while left and self.size < enough:
-            await self._page(left[0])
+        async def load(number: int) -> None:
+            await self._page(number, since)
+
+        await map_concurrently(load, left)
+
+    async def read_ends(self, enough: int) -> None:
+        """Fetch just `enough` characters from each end."""
+        left = range(2, page_count(await self._page(None, None)) + 1)
+        while left and self._size < enough:
+            await self._page(left[0], None)
             left = left[1:]
-        head = self.size
-        while left and self.size - head < enough:
-            await self._page(left[-1])
+        head = self._size
+        while left and self._size - head < enough:
+            await self._page(left[-1], None)
             left = left[:-1]
-        self.unread_pages = left
-
-    async def catch_up(self) -> None:
-        """Chunks can arrive after the finish, and nothing marks the last one."""
-        await asyncio.sleep(LATE_CHUNK_WAIT_S)
-        newest = max(self.by_seq, default=-1)
-        recent = range(max(newest - FULL_PAGE // 2, 0), newest + 2)
-        await self._page(None, next(seq for seq in recent if seq not in self.by_seq))
+        self._unread_pages = left
 
     def output(self) -> Output:
-        parts, expected = [], 0
-        unread = len(self.unread_pages) * FULL_PAGE
+        pieces, expected, note = [], 0, None
+        unread = len(self._unread_pages) * FULL_PAGE
         for seq in sorted(self.by_seq):
             if seq > expected and not (unread and seq - expected >= unread):
-                parts.append(f"\n[... {seq - expected} chunk(s) never reached Alpacon ...]\n")
-            parts.append(self.by_seq[seq])
+                pieces.append(lost_chunks(seq - expected))
+                note = "Part of the output never reached Alpacon."
+            pieces.append(self.by_seq[seq])
             expected = seq + 1
-        return Output("".join(parts), unread * self.size // max(len(self.by_seq), 1))
+        text = "".join(pieces)
+        cursor = Cursor(expected, len(text) if expected == len(self.by_seq) else None)
+        return Output(text, unread * self._size // max(len(self.by_seq), 1), note, cursor)
 
 
 def _too_large() -> TooLarge:
@@ -90,32 +132,48 @@ def _too_large() -> TooLarge:
     )
 
 
-async def read_output(call: Call, record: Json, *, whole: bool, just_ended: bool) -> Output:
-    """The cleaned output. Unless `whole`, the middle of a long one is not fetched."""
-    result = record["result"] if isinstance(record.get("result"), str) else ""
-    cut = _CUT_BY_AGENT.search(result)
-    output = Output(result)
-    if cut or not result or not has_ended(record):
-        chunks = _Chunks(call, record["id"])
-        try:
-            await chunks.read(None if whole else call.max_chars)
-            if just_ended and not result:
-                await chunks.catch_up()
-        except UpstreamError as error:
-            if not (isinstance(error, ApiError) and error.status == 404):
-                note = f"Output may be missing; get_command reads it again. {error.message}"
-                output = Output(result, note=note)
-        else:
-            output = _better(chunks.output(), result, bool(cut), whole)
-    return Output(call.cleaner.text(output.text), output.unread, output.note)
+def result_in(record: Json) -> str:
+    return record["result"] if isinstance(record.get("result"), str) else ""
+
+
+async def await_late_chunks(due_at: float) -> None:
+    if (left := due_at - time.monotonic()) > 0:
+        await asyncio.sleep(left)
+
+
+async def raw_output(call: Call, record: Json, *, whole: bool, chunks_due_at: float = 0) -> Output:
+    """As the host printed it. Unless `whole`, the middle of a long one is not fetched."""
+    cursor = END if has_ended(record) else Cursor()
+    if not may_have_output(record):
+        return Output("", cursor=cursor)
+    result = result_in(record)
+    cut = CUT_BY_AGENT.search(result)
+    if result and not cut and has_ended(record):
+        return Output(result)
+    chunks = Chunks(call, record["id"])
+    try:
+        if not result:
+            await await_late_chunks(chunks_due_at)
+        await (chunks.read_all() if whole else chunks.read_ends(call.max_chars))
+    except UpstreamError as error:
+        note = f"Output may be missing; get_command reads it again. {error.message}"
+        return Output(result, note=note, cursor=cursor)
+    output = _better(chunks.output(), result, bool(cut), whole)
+    return replace(output, cursor=END) if has_ended(record) else output
+
+
+async def read_output(call: Call, record: Json, *, whole: bool, chunks_due_at: float = 0) -> Output:
+    """The output, cleaned and masked."""
+    output = await raw_output(call, record, whole=whole, chunks_due_at=chunks_due_at)
+    return replace(output, text=await call.cleaner.large_text(output.text))
 
 
 def _better(chunks: Output, result: str, cut: bool, whole: bool) -> Output:
     if not cut:
-        return chunks if len(chunks.text) >= len(result) else Output(result)
+        return chunks if len(chunks.text) >= len(result) else Output(result, cursor=chunks.cursor)
     if not chunks.text:
         return Output(result, note="Alpacon kept only the start and end of this output.")
-    ending = _CUT_BY_AGENT.split(result)[-1][-100:].strip()
+    ending = CUT_BY_AGENT.split(result)[-1][-100:].strip()
     if ending in chunks.text[-200:]:
         return chunks
     # The last chunks are late or lost, and only `result` has the true end.

@@ -20,7 +20,9 @@ Selector = Annotated[str, MaxLen(250_000), "Such as web-*,!web-03 or tag:role:db
 async def _id_of_host(call: Call, name: str, argument: str) -> str:
     if UUID.fullmatch(name.strip()):
         return name.strip()
-    return (await host_named(call.api, name, argument)).id
+    host = await host_named(call.api, name, argument)
+    call.found[host.id] = host
+    return host.id
 
 
 async def _ids_of_hosts(call: Call, selector: str, argument: str) -> list[str]:

@@ -7,6 +7,8 @@ import uuid
 
 from tools.alpacon.host_names import is_plain, natural_order, terms_of, unfold
 from tools.alpacon.hosts import SERVERS, Host, NameIndex, host_named, listed_hosts
+from tools.alpacon.runs.job import STATUSES
+from tools.alpacon.runs.opening import load_run
 from utils.client.concurrency import map_concurrently, together
 from utils.client.pages import FULL_PAGE, all_rows
 from utils.errors import ApiError, InvalidArgument
@@ -159,4 +161,12 @@ class _Matcher:
         return [host for host in everyone if host.is_offline == (state.lower() == "offline")]
 
     async def _of_run(self, value: str) -> list[Host]:
-        raise self._invalid(value, "names no run")
+        run_id, _, status = value.partition(":")
+        if status.lower() not in ("", *STATUSES):
+            raise self._invalid(f"run:{value}", f"must end in one of {', '.join(STATUSES)}")
+        run, (everyone, _) = await together(load_run(self._call, run_id), self._everyone())
+        results = await run.look()
+        wanted = {
+            h.id for h, digest in results.items() if status.lower() in ("", digest.outcome.status)
+        }
+        return [host for host in everyone if host.id in wanted]

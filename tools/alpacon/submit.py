@@ -3,15 +3,18 @@
 import json
 from typing import Annotated, Any
 
+from annotated_types import Ge, Le, MaxLen
 from pydantic import AfterValidator
 
 from tools.alpacon.times import Timestamp
 from utils.client.api import accepted
-from utils.handler import Call, Json
+from utils.handler.call import Call
 from utils.handler.operation import Handle
 from utils.handler.params import ActingAs, Id
+from utils.shaping.values import Json
 
 MAX_PURPOSE = 2000
+USUAL_GROUP = "alpacon"
 
 
 def _as_strings(env: dict[str, Any]) -> dict[str, str]:
@@ -25,10 +28,14 @@ Env = Annotated[
     dict[str, Any], AfterValidator(_as_strings), "Variables. Put secrets here, not in the line"
 ]
 Purpose = Annotated[str, "Why it is needed; can spare a human review"]
+Again = Annotated[bool, "Run anew instead of joining the same earlier call"]
+OkExitCodes = Annotated[list[Annotated[int, Ge(0), Le(255)]], MaxLen(256), "Besides 0"]
 
 
 class Submission(ActingAs, total=False):
+    groupname: str
     purpose: Purpose
+    again: Again
 
 
 class Deferrable(Submission, total=False):
@@ -36,35 +43,31 @@ class Deferrable(Submission, total=False):
     scheduled_at: Timestamp
 
 
-def stated(purpose: str) -> str | None:
+def stated(call: Call, purpose: str) -> str | None:
+    if len(purpose.strip()) > MAX_PURPOSE:
+        call.notes["purpose_truncated"] = True
     return purpose.strip()[:MAX_PURPOSE] or None
 
 
-def purpose_note(purpose: str) -> Json:
-    return {"purpose_truncated": True} if len(purpose.strip()) > MAX_PURPOSE else {}
-
-
 def common_fields(call: Call, options: Submission) -> Json:
-    return call.acting_as(options) | {"purpose": stated(options.get("purpose", ""))}
+    # The agent refuses a group that the account is not in, so a named account gets its own.
+    group = options.get("groupname") or (None if options.get("username") else USUAL_GROUP)
+    purpose = stated(call, options.get("purpose", ""))
+    return call.acting_as(options) | {"groupname": group, "purpose": purpose}
+
+
+def single_fields(call: Call, options: Deferrable) -> Json:
+    """For a command whose caller stays to answer a demand for its purpose."""
+    run_after, scheduled_at = options.get("run_after"), options.get("scheduled_at")
+    return common_fields(call, options) | {
+        "run_after": run_after or None,
+        "scheduled_at": scheduled_at or None,
+        "purpose_demand_supported": None if run_after or scheduled_at else True,
+    }
 
 
 async def post_command(call: Call, **body: Any) -> Json:
     return accepted(await call.api.post("events/commands/", **body))
-
-
-async def submit(call: Call, options: Deferrable, **body: Any) -> Json:
-    """Submit a command whose caller stays to answer a demand for its purpose."""
-    run_after, scheduled_at = options.get("run_after"), options.get("scheduled_at")
-    command = await post_command(
-        call,
-        **body,
-        **common_fields(call, options),
-        run_after=run_after or None,
-        scheduled_at=scheduled_at or None,
-        purpose_demand_supported=None if run_after or scheduled_at else True,
-    )
-    remember(call, command["id"])
-    return command
 
 
 def remember(call: Call, command_id: str) -> None:

@@ -1,12 +1,18 @@
 """What a command's record says about it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from utils.shaping.result import Status
+from utils.shaping.rows import dig
 from utils.shaping.values import Json
 
 ENDED = frozenset({"success", "completed", "failed", "denied", "rejected", "stuck", "cancelled"})
+
+HOLDS = ("awaiting_approval", "awaiting_purpose")
+_UNDER_WAY = ("running", "acked", "delivered")
+_WITH_OUTPUT = ("running", "acked", "stuck", "cancelled", "error")
 
 _MAY_HAVE_RUN = "It may have run. Check the host before running it again."
 _NOT_RUN = {
@@ -40,6 +46,21 @@ _SUDO_STEPS = {
     "WORK_SESSION_SCOPE_NOT_ALLOWED": "Add the sudo scope with work_session_update.",
     "SUDO_PRESENCE_REQUIRED": "A person must complete MFA; then run it again.",
 }
+_WAIT_FOR_GRANT = "Do not run it again yet: get_command waits for the decision."
+_GRANT_STEPS = {
+    "pending_mfa": f"A person must complete MFA. {_WAIT_FOR_GRANT}",
+    "pending_approval": f"A person must approve the sudo. {_WAIT_FOR_GRANT}",
+    "authorized": "The sudo is now granted, for one use: run the command again.",
+    "rejected": "A reviewer rejected the sudo. Do not run it again unless they agree.",
+    "expired": "The request expired. Ask the user before running it again.",
+    "used": "The grant has been used.",
+}
+# All that the agent prints when it cannot become the account.
+_NEVER_STARTED = re.compile(
+    r"[^\n]{0,100}(there is no corresponding \S+ (username|groupname)|is not in (the )?group"
+    r"|failed to demote)[^\n]{0,200}\s*",
+    re.IGNORECASE,
+)
 _SUDO_DENIAL = re.compile(
     r"Alpacon denied this sudo (?:command|invocation) \(([A-Z0-9_]{1,63})\)\."
 )
@@ -76,12 +97,29 @@ def has_ended(record: Json) -> bool:
     return state_of(record) in ENDED or bool(record.get("handled_at"))
 
 
-def verdict_on(record: Json, output: str = "") -> Verdict:
+def is_under_way(record: Json) -> bool:
+    return state_of(record) in _UNDER_WAY and not has_ended(record)
+
+
+def may_have_output(record: Json) -> bool:
+    state = state_of(record)
+    return state not in ("denied", "rejected") and (has_ended(record) or state in _WITH_OUTPUT)
+
+
+def awaits_sudo(record: Json) -> bool:
+    return record.get("sudo_grant_status") in ("pending_mfa", "pending_approval")
+
+
+def verdict_on(record: Json, output: str = "", ok_exit_codes: Collection[int] = ()) -> Verdict:
     state = state_of(record)
     if not has_ended(record):
         if state == "error":
             # It shows for a moment after an approval, so only an end time makes it final.
             return Verdict("running", message="Alpacon shows `error`, which may be passing.")
+        if state == "queued" and dig(record, "server", "is_connected") is False:
+            return Verdict(
+                "running", message="The server is offline. It may run at any later time."
+            )
         return {"awaiting_approval": HELD, "awaiting_purpose": PURPOSE_DEMANDED}.get(state, RUNNING)
     phase = str(record.get("error_phase") or "")
     if phase in _PHASES:
@@ -95,14 +133,22 @@ def verdict_on(record: Json, output: str = "") -> Verdict:
     denial = _SUDO_DENIAL.search(output)
     hint = denial and (
         f"The output shows sudo denied ({denial[1]}); the rest of the line may have run. "
-        + _SUDO_STEPS.get(denial[1], "This is final: there is nothing to wait for.")
+        + (
+            _GRANT_STEPS.get(str(record.get("sudo_grant_status")))
+            or _SUDO_STEPS.get(denial[1], "This is final: there is nothing to wait for.")
+        )
     )
     if affirmed and not refuted:
         return Verdict("success", 0, sudo_hint=hint)
     if phase == "remote_command_exceeded_timeout":
-        step = "The agent stops commands after 30 minutes. Run long work in the background."
+        step = "The agent stops commands after 30 minutes. Start long work with setsid."
         return Verdict("failed", code or 124, phase, next_action=step, sudo_hint=hint)
     if denial:
         return Verdict("failed", code or 1, denial[1].lower(), sudo_hint=hint)
-    step = "It ran. Read its output before deciding to run anything again."
+    if _NEVER_STARTED.fullmatch(output):
+        step = "Check username and groupname against list_system_users and list_system_groups."
+        return Verdict("error", None, "never_started", "The agent could not start it.", step)
+    if code in ok_exit_codes:
+        return Verdict("success", code)
+    step = "Read its output before deciding to run anything again."
     return Verdict("failed", code or 1, "nonzero_exit", next_action=step)

@@ -1,5 +1,5 @@
 """Running commands and scripts, on one server or many."""
 
-from tools.commands import fleet, script, single
+from tools.commands import fleet, history, script, single
 
-__all__ = ["fleet", "script", "single"]
+__all__ = ["fleet", "history", "script", "single"]

@@ -4,10 +4,11 @@ from typing import Annotated, Unpack
 
 from annotated_types import Ge, Le
 
-from tools.alpacon.outcome import outcome
+from tools.alpacon.outcome import run_command
 from tools.alpacon.params import ServerId
 from tools.alpacon.paths import RemotePath
-from tools.alpacon.submit import Deferrable, purpose_note, submit
+from tools.alpacon.runs.opening import ASKS
+from tools.alpacon.submit import Deferrable, single_fields
 from tools.alpacon.webftp import file_name, read_bytes, upload
 from utils.client.api import without_unset
 from utils.errors import InvalidArgument, TransferFailed, Unfinished
@@ -21,6 +22,7 @@ MAX_SCRIPT_BYTES = 65_536
     DESTRUCTIVE,
     mfa="command",
     runs_command=True,
+    asks=f"once the same has run {ASKS}",
     writes_file=["write_file"],
     waits=True,
     keywords="run script bash python",
@@ -36,7 +38,6 @@ async def execute_file(
     write_file: Annotated[bool, "Upload content to path first"] = False,
     overwrite: Annotated[bool, "Let write_file replace a file"] = False,
     read_from_server: Annotated[bool, "Take content from the host's file"] = False,
-    groupname: str = "alpacon",
     **options: Unpack[Deferrable],
 ) -> Result:
     """Run a script file (up to 64 KiB) on a server, once, and wait as execute_command does.
@@ -55,7 +56,7 @@ async def execute_file(
             raise InvalidArgument("content", "must be 1 to 65,536 bytes of UTF-8")
         if write_file:
             source = Source.of_bytes(file_name(path), content.encode())
-            group = None if groupname == "alpacon" else groupname
+            group = options.get("groupname")
             body = {"path": path, "allow_overwrite": overwrite, "groupname": group, **acting}
             await upload(call, source, "overwrite", **body)
     except Unfinished as late:
@@ -65,8 +66,8 @@ async def execute_file(
     file = without_unset(
         path=path, interpreter=interpreter, args=args or [], content=content, reuse_days=reuse_days
     )
-    submitted = await submit(call, options, server=server_id, groupname=groupname, file=file)
-    return await outcome(call, submitted["id"], **purpose_note(options.get("purpose", "")))
+    body = {"file": file, **single_fields(call, options)}
+    return await run_command(call, server_id, body, again=options.get("again", False))
 
 
 def _as_text(script: bytes) -> str:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Final
 from urllib.parse import urlencode
 
@@ -12,7 +13,7 @@ from httpx2 import Request
 from pydantic_core import to_json
 
 from utils.client.http import AlpaconHTTPClient
-from utils.client.replies import read_json
+from utils.client.replies import MAX_REPLY_BYTES, read_json
 from utils.config.targets import Target
 from utils.errors import ApiError, BadReply, InvalidArgument, OutcomeUnknown, Refused, Unreachable
 from utils.shaping.values import Json
@@ -68,6 +69,10 @@ class Api:
     async def get(self, path: str, /, **query: Any) -> Any:
         return await self.send("GET", path, query=query)
 
+    async def get_within(self, limit_bytes: int, path: str, /, **query: Any) -> Any:
+        """Raises TooLarge as soon as the reply passes the limit."""
+        return await self.send("GET", path, query=query, limit_bytes=limit_bytes)
+
     async def record(self, path: str, /) -> Json:
         return as_object(await self.send("GET", path))
 
@@ -94,6 +99,7 @@ class Api:
         query: Json | None = None,
         body: Json | None = None,
         is_write: bool = False,
+        limit_bytes: int = MAX_REPLY_BYTES,
     ) -> Any:
         """Send one request under /api/. Fields that are None are left out."""
         if not _SAFE_PATH.fullmatch(path):
@@ -112,7 +118,10 @@ class Api:
             self.writes += changes
             try:
                 return await self.http.exchange(
-                    build, read_json, repeatable=not is_write, retry_until=self.retry_until()
+                    build,
+                    partial(read_json, limit=limit_bytes),
+                    repeatable=not is_write,
+                    retry_until=self.retry_until(),
                 )
             except (ApiError, Unreachable):
                 self.writes -= changes

@@ -1,7 +1,9 @@
 """One call of one tool, bound to its workspace."""
 
 import time
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
 from utils.client.api import Api
 from utils.handler.caller import Caller
@@ -26,9 +28,17 @@ class Call:
     api: Api
     clock: Clock
     max_chars: int
+    arguments: Json
+    """As the caller gave them, before any look-up."""
     exposure: Exposure = Exposure.MASKED
     secrets: list[str] = field(default_factory=list)
     """Values to mask wherever they stand in the result."""
+    env_values: list[str] = field(default_factory=list)
+    """These too, unless a person has agreed to show secrets."""
+    found: dict[str, Any] = field(default_factory=dict)
+    """What look-ups have read, by id, so that the tool need not read it again."""
+    held: AsyncExitStack = field(default_factory=AsyncExitStack)
+    """What is let go when the tool returns."""
     operation: Operation = field(default_factory=Operation)
     notes: Json = field(default_factory=dict)
     """What the handler or a shared step has to say. It goes into the result, beside `status`."""
@@ -37,7 +47,9 @@ class Call:
 
     @property
     def cleaner(self) -> Cleaner:
-        return Cleaner(self.secrets, self.spec.hides, self.spec.reveals, self.exposure)
+        return Cleaner(
+            self.secrets, self.spec.hides, self.spec.reveals, self.exposure, self.env_values
+        )
 
     @property
     def budget(self) -> int:

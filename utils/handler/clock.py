@@ -29,6 +29,11 @@ class Clock:
         finally:
             self.restart()
 
+    def ring_within(self, seconds: float) -> None:
+        due = self._alarm.when()
+        if due is None or due > asyncio.get_running_loop().time() + seconds:
+            self._set_alarm(seconds)
+
     def _set_alarm(self, seconds: float) -> None:
         due = None if math.isinf(seconds) else asyncio.get_running_loop().time() + seconds
         if not self._alarm.expired():

@@ -64,7 +64,7 @@ async def confirm(
     target = call.api.target
     question = f"{action} in workspace {target.workspace} ({target.region})? {details}".strip()
     with call.clock.stopped():
-        answer = await call.caller.confirm(call.cleaner.text(question), retype)
+        answer = await call.caller.confirm(call.cleaner.question(question), retype)
     if answer is not Answer.YES:
         code, reason, step = _REFUSALS[answer]
         raise Refused(f"{reason} Nothing was sent.", code=code, next_action=step)
@@ -75,7 +75,7 @@ def marked_off(label: str, text: str) -> str:
 
     def spelt_out(character: str) -> str:
         if character == "\n":
-            return "⏎"
+            return " ⏎ "
         if character in "«»⏎" or not character.isprintable():
             return character.encode("unicode_escape").decode()
         return character

@@ -15,6 +15,8 @@ class Handle:
     id: str | list[str]
     resume: str | None = None
     """The one true next step, while the work is unfinished."""
+    covers_steps: bool = False
+    """As a run does: the commands and transfers inside it leave its id in place."""
 
 
 class Operation:
@@ -24,8 +26,7 @@ class Operation:
         """Set once the result is final. It is called when that result has reached the client."""
 
     def accept(self, handle: Handle) -> None:
-        # A run covers the commands and transfers inside it, so its id is the one to give.
-        if not self._is_run:
+        if handle.covers_steps or not self._is_run:
             self.handle = handle
 
     def settle(self) -> None:
@@ -40,7 +41,7 @@ class Operation:
 
     @property
     def _is_run(self) -> bool:
-        return self.handle is not None and self.handle.kind == "run_id"
+        return self.handle is not None and self.handle.covers_steps
 
     def ids(self) -> Json:
         return {self.handle.kind: self.handle.id} if self.handle else {}

@@ -9,6 +9,7 @@ from utils.client.next_steps import TOKEN_ADMINISTRATION
 from utils.errors import (
     AuthError,
     GatewayError,
+    Held,
     InputNeeded,
     InvalidArgument,
     OutcomeUnknown,
@@ -20,14 +21,14 @@ from utils.handler.arguments import did_you_mean, look_up, refuse_shaped_text, v
 from utils.handler.call import Call
 from utils.handler.caller import Caller
 from utils.handler.clock import GRACE_S, Clock
-from utils.handler.confirmation import confirm, confirm_target
+from utils.handler.confirmation import confirm, confirm_target, marked_off
 from utils.handler.declaration import READ, ToolSpec
 from utils.handler.operation import Operation
 from utils.handler.session import Session
 from utils.logs import log
 from utils.shaping.clean import Cleaner, Exposure
 from utils.shaping.envelope import Listing, Reply, shape
-from utils.shaping.result import Result
+from utils.shaping.result import Result, pending
 from utils.shaping.values import Json
 
 
@@ -89,24 +90,32 @@ class _Attempt:
         try:
             async with asyncio.timeout(None) as alarm:
                 clock = Clock(arguments.get("timeout", self.caller.default_wait_s), alarm)
-                call = await self._bind(arguments, clock)
-                own = await look_up(call, spec.own_parameters, own)
-                await self._ask(call, own, arguments.get("show_secrets", False))
-                returned = await self._invoke(own)
+                self.session.runtime.clocks.add(clock)
+                try:
+                    returned = await self._run_bound(await self._bind(arguments, clock), own)
+                finally:
+                    self.session.runtime.clocks.discard(clock)
         except TimeoutError:
             if not alarm.expired():
                 raise
             raise self._overdue(clock) from None
         return self._shaped(returned, arguments)
 
+    async def _run_bound(self, call: Call, own: Json) -> Any:
+        async with call.held:
+            own = await look_up(call, self.spec.own_parameters, own)
+            await self._ask(call, own, call.arguments.get("show_secrets", False))
+            return await self._invoke(own)
+
     async def _bind(self, arguments: Json, clock: Clock) -> Call:
         session, spec, caller = self.session, self.spec, self.caller
         target = await session.identity.resolve(arguments.get("workspace"), arguments.get("region"))
         api = session.api(target, read_only=spec.effect is READ, agent=caller.agent)
         api.retry_until = lambda: clock.wait_ends + GRACE_S / 2
-        self.call = call = Call(session, caller, spec, api, clock, self.max_chars)
+        self.call = call = Call(session, caller, spec, api, clock, self.max_chars, arguments)
         call.operation = self.operation
-        call.secrets += [target.token, *arguments.get("env", {}).values()]
+        call.secrets.append(target.token)
+        call.env_values += arguments.get("env", {}).values()
         if caller.wants_verbatim:
             call.exposure = Exposure.VERBATIM
         if spec.credential == "jwt" and target.is_api_token:
@@ -126,7 +135,7 @@ class _Attempt:
         if show_secrets and call.exposure is Exposure.MASKED:
             action = f"Show the assistant the secrets in one result of {self.spec.name}"
             subject = own.get("path") or own.get("command") or own.get("command_id")
-            await confirm(call, action, f"It is about: {subject!r}" if subject else "", always=True)
+            await confirm(call, action, marked_off("Of", subject) if subject else "", always=True)
             call.exposure = Exposure.SECRETS_SHOWN
 
     async def _invoke(self, own: Json) -> Any:
@@ -160,6 +169,8 @@ class _Attempt:
 
     def _overdue(self, clock: Clock) -> GatewayError:
         late = f"Alpacon or its storage did not finish within the timeout of {clock.wait_s:g} s."
+        if self.session.runtime.draining.is_set():
+            late = "The gateway is stopping."
         if self.operation.handle and self.operation.handle.resume:
             return Unfinished(late)
         if self._wrote:
@@ -179,7 +190,13 @@ class _Attempt:
                 next_action=step,
             )
         if isinstance(error, Unfinished):
-            result = Result(status="running", message=error.message, **self.operation.fields())
+            about = error.details | self.operation.fields()
+            if isinstance(error, Held):
+                result = pending(
+                    "COMMAND_AWAITING_APPROVAL", error.message, error.next_action, **about
+                )
+            else:
+                result = Result(status="running", message=error.message, **about)
             return self._reply(result, None, False)
         # A challenge makes the client repeat the call, which must never follow a write.
         if isinstance(error, AuthError) and not self._wrote:

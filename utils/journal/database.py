@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,6 +13,8 @@ PATIENCE_S = 4
 
 class Connection(Protocol):
     def execute(self, query: str, params: Any = ..., /) -> Any: ...
+
+    def cursor(self) -> Any: ...
 
     def close(self) -> None: ...
 
@@ -110,6 +113,9 @@ class Sql:
     def change(self, query: str, *values: Any) -> int:
         """How many rows it changed."""
         return int(self._execute(query, values).rowcount)
+
+    def change_each(self, query: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        self._connection.cursor().executemany(query.replace("?", self._placeholder), rows)
 
     def _execute(self, query: str, values: tuple[Any, ...]) -> Any:
         return self._connection.execute(query.replace("?", self._placeholder), values)

@@ -20,11 +20,13 @@ CREATE TABLE runs (
     plan {blob} NOT NULL,
     max_failures INTEGER,
     confirmed INTEGER NOT NULL,
-    state TEXT NOT NULL,
+    cancelled INTEGER NOT NULL,
+    delivery TEXT NOT NULL,
     created_at DOUBLE PRECISION NOT NULL,
     touched_at DOUBLE PRECISION NOT NULL,
     expires_at DOUBLE PRECISION NOT NULL
 );
+CREATE INDEX runs_by_call ON runs (fingerprint, created_at);
 CREATE INDEX runs_by_work ON runs (work_fingerprint, touched_at);
 CREATE INDEX runs_by_owner ON runs (owner, created_at);
 CREATE INDEX runs_by_expiry ON runs (expires_at);
@@ -43,6 +45,7 @@ CREATE TABLE steps (
     state TEXT NOT NULL,
     claim TEXT NOT NULL,
     claimed_at DOUBLE PRECISION NOT NULL,
+    fingerprint TEXT NOT NULL,
     command_id TEXT,
     details {blob},
     PRIMARY KEY (run_id, server_id, name)
