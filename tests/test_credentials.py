@@ -1,10 +1,12 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.support import cli, connect
-from utils.config.credentials import load_credentials
+from utils.config import token_file
+from utils.config.credentials import load_credentials, pinned_urls
 from utils.config.settings import Settings
 from utils.errors import ConfigError
 
@@ -21,7 +23,7 @@ def places(**variables):
     loaded = load_credentials(
         Settings(variables={f"ALPACON_MCP_{k}": v for k, v in variables.items()})
     )
-    return {(each.region, each.workspace): (each.token, each.url) for each in loaded.targets}
+    return {(t.region, t.workspace): (t.token, t.url) for t in loaded.targets}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -37,8 +39,8 @@ async def test_variables_alone_need_no_region_and_allow_a_hyphenated_name(sim, m
     monkeypatch.setenv("ALPACON_MCP_AP1_MY_TEAM_TOKEN", sim.world.issue_token() + "\n")
     monkeypatch.setenv("ALPACON_MCP_AP1_MY_TEAM_URL", sim.url)
     async with connect(None) as gateway:
-        for given in ({}, {"workspace": "my-team"}, {"workspace": "my_team", "region": ""}):
-            assert (await gateway.data("list_servers", **given))["count"] == 12
+        for place in ({}, {"workspace": "my-team"}, {"workspace": "my_team", "region": ""}):
+            assert (await gateway.data("list_servers", **place))["count"] == 12
 
 
 def test_an_underscore_reads_as_a_hyphen_unless_the_file_or_url_says_otherwise(home):
@@ -170,3 +172,32 @@ def test_a_bad_setting_is_named(monkeypatch):
         Settings.load()
     monkeypatch.setenv("ALPACON_MCP_READ_ONLY", " TRUE ")
     assert Settings.load().read_only
+
+
+@pytest.mark.parametrize(
+    "left", ["${MY_KEY}", "${env:MY_KEY}", "$MY_KEY", "%MY_KEY%", "{env:MY_KEY}", "${A:-alpat-1}"]
+)
+async def test_a_placeholder_is_never_sent_as_a_token(sim, left):
+    async with connect(sim, token=left) as gateway:
+        message = (await gateway.error("list_servers"))["message"]
+    assert "ALPACON_MCP_AP1_DEMO_TOKEN" in message and "placeholder" in message
+    assert ("MY_KEY" in message) == ("MY_KEY" in left) and "alpat" not in message
+    assert not sim.requests
+
+
+def test_two_spellings_of_a_workspace_may_agree_but_not_differ():
+    both = {"AP1_MY-TEAM_URL": "a.example", "AP1_MY_TEAM_URL": "a.example/"}
+    both |= {"AP1_MY-TEAM_TOKEN": "t", "AP1_MY_TEAM_TOKEN": "t"}
+    assert places(**both) == {("ap1", "my-team"): ("t", "https://a.example")}
+    for other in ({"AP1_MY_TEAM_URL": "b.example"}, {"AP1_MY_TEAM_TOKEN": "u"}):
+        assert places(**both | other) == {}
+    pins = {"ALPACON_MCP_AP1_A-B_URL": "a.example", "ALPACON_MCP_AP1_A_B_URL": "b.example"}
+    with pytest.raises(ConfigError, match="keep one"):
+        pinned_urls(Settings(variables=pins))
+
+
+def test_tokens_saved_at_once_are_all_kept(home):
+    path, names = home / "new/token.json", [f"w{number}" for number in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda name: token_file.save(path, "ap1", name, name, None), names))
+    assert token_file.read(path) == {"ap1": {name: name for name in names}}

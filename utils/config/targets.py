@@ -86,7 +86,7 @@ def choose(targets: Sequence[Target], workspace: str | None, region: str | None)
     if len(found) == 1:
         return found[0]
     listed = found or targets
-    choices = ", ".join(f"{each.workspace} ({each.region})" for each in listed[:30]) or "none"
+    choices = ", ".join(f"{target.workspace} ({target.region})" for target in listed[:30]) or "none"
     if len({target.workspace for target in found}) == 1:
         raise InvalidArgument("region", f"is needed to choose between {choices}")
     if found:

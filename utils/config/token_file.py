@@ -10,6 +10,7 @@ from utils.errors import ConfigError
 
 LOCAL_FILE = Path("config/token.json")
 MAX_BYTES = 4 * 2**20
+_LOCK_PATIENCE_S = 30
 
 Document = dict[str, dict[str, Any]]
 
@@ -62,18 +63,30 @@ def read(path: Path) -> Document:
     return document
 
 
+def fields_of(entry: Any) -> dict[str, Any]:
+    """A workspace's entry in its long form, with the names in lower case."""
+    if not isinstance(entry, dict):
+        return {"token": entry}
+    return {name.strip().lower(): value for name, value in entry.items()}
+
+
 def save(path: Path, region: str, workspace: str, token: str, url: str | None) -> None:
     """Add or replace one token and keep all else. A malformed file raises and stays as it is."""
-    path = path.resolve()
-    document = read(path) if path.exists() else {}
-    section = document.setdefault(_spelling(document, region), {})
-    name = _spelling(section, workspace)
-    old = section.get(name)
-    kept = {k.strip().lower(): v for k, v in old.items()} if isinstance(old, dict) else {}
-    entry = kept | {"token": token} | ({"url": url} if url else {})
-    section[name] = entry if len(entry) > 1 else token
+    from filelock import FileLock
 
+    path = path.resolve()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Without the lock, two processes would each save what they read and lose the other's token.
+    with FileLock(path.with_name(f".{path.name}.lock"), timeout=_LOCK_PATIENCE_S, mode=0o600):
+        document = read(path) if path.exists() else {}
+        section = document.setdefault(_spelling(document, region), {})
+        name = _spelling(section, workspace)
+        entry = fields_of(section.get(name)) | {"token": token} | ({"url": url} if url else {})
+        section[name] = entry if len(entry) > 1 else token
+        _replace(path, document)
+
+
+def _replace(path: Path, document: Document) -> None:
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".token-")  # mode 0600
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
