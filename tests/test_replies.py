@@ -11,6 +11,8 @@ from mcp.types import Implementation
 from tests.support import WEB, connect
 from utils.client.http import AlpaconHTTPClient
 from utils.client.next_steps import BY_CODE
+from utils.client.replies import read_json, retry_after
+from utils.errors import TooLarge
 
 pytestmark = pytest.mark.anyio
 
@@ -155,3 +157,24 @@ async def test_replies_past_a_limit_are_refused(gateway, alpacon, body):
 async def test_commas_inside_text_do_not_count_as_values(gateway, alpacon):
     alpacon.get(f"{SERVERS}{WEB}/").respond(json={"description": '{"a",[' * 900_000})
     assert "truncated" in await gateway.call("get_server", server_id=WEB)
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        ("7", 7),
+        ("Wed, 21 Oct 2015 07:28:30 GMT", 30),
+        ("Wed Oct 21 07:28:30 2015", 30),
+        ("Wed, 21 Oct 2015 07:00:00 GMT", 0),
+        ("soon", 0),
+    ],
+)
+def test_retry_after_is_seconds_or_a_date_on_the_servers_clock(header, seconds):
+    headers = {"Retry-After": header, "Date": "Wed, 21 Oct 2015 07:28:00 GMT"}
+    assert retry_after(httpx2.Response(429, headers=headers)) == seconds
+
+
+async def test_one_request_can_have_a_lower_size_limit():
+    assert await read_json(httpx2.Response(200, json="a" * 8), limit=10) == "a" * 8
+    with pytest.raises(TooLarge):
+        await read_json(httpx2.Response(200, json="a" * 9), limit=10)

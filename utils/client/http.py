@@ -4,10 +4,10 @@ import asyncio
 import platform
 import random
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 
@@ -15,7 +15,6 @@ from utils.about import PROGRAM, VERSION
 from utils.errors import (
     ApiError,
     BadReply,
-    ConfigError,
     OutcomeUnknown,
     TooLarge,
     Unreachable,
@@ -32,40 +31,29 @@ FIRST_BACKOFF_S = 0.1
 
 # These are raised before the first byte of a request is written.
 _NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
-_LIMITS = httpx2.Limits(max_connections=256, max_keepalive_connections=128, keepalive_expiry=25)
 
 
 class AlpaconHTTPClient:
     def __init__(self, timeout: float, transport: httpx2.AsyncBaseTransport | None = None) -> None:
         self._timeout = timeout
-        self._transport = transport
+        self._given_transport = transport
         self._extensions = {"timeout": httpx2.Timeout(timeout).as_dict()}
+        self.outcomes: Counter[str] = Counter()
+        """Attempts so far: 2xx, 3xx, 4xx, 429, 5xx, not_sent, and no_answer for the rest."""
 
     @cached_property
-    def pool(self) -> httpx2.AsyncClient:
-        """Built at first use: loading certificates would slow the start."""
-        try:
-            tls = httpx2.create_ssl_context()
-            # Plain HTTP is allowed for loopback alone, so it must never reach a proxy.
-            direct = self._transport or httpx2.AsyncHTTPTransport(verify=tls, limits=_LIMITS)
-            return httpx2.AsyncClient(
-                verify=tls,
-                limits=_LIMITS,
-                transport=self._transport,
-                mounts={"http://": direct},
-                cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-            )
-        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            cause = "SSL_CERT_FILE" if isinstance(error, OSError) else "HTTPS_PROXY or ALL_PROXY"
-            raise ConfigError(f"{cause} is not usable ({type(error).__name__}).") from None
+    def _transport(self) -> httpx2.AsyncBaseTransport:
+        from utils.client.pools import Pools  # httpcore would slow the start
+
+        return self._given_transport or Pools()
 
     @property
     def is_open(self) -> bool:
-        return "pool" in vars(self)
+        return "_transport" in vars(self)
 
     async def aclose(self) -> None:
         if self.is_open:
-            await vars(self).pop("pool").aclose()
+            await vars(self).pop("_transport").aclose()
 
     async def exchange(
         self,
@@ -85,14 +73,18 @@ class AlpaconHTTPClient:
         attempt = 0
         while True:
             attempt += 1
-            request = build()
+            request, departure = build(), _Departure()
+            request.extensions = self._extensions
+            if not repeatable:
+                request.extensions = self._extensions | {"trace": departure.note}
             try:
                 return await self._attempt(request, consume, unbounded)
-            except _NEVER_LEFT as error:
-                failure: UpstreamError = _unreachable(request, error, "Nothing was sent.")
             except (httpx2.HTTPError, OSError) as error:
-                failure = _unreachable(request, error, "No complete answer came.")
-                if not repeatable:
+                never_left = isinstance(error, _NEVER_LEFT) or departure.is_connecting
+                self.outcomes["not_sent" if never_left else "no_answer"] += 1
+                effect = "Nothing was sent." if never_left else "No complete answer came."
+                failure: UpstreamError = _unreachable(request, error, effect)
+                if not repeatable and not never_left:
                     raise OutcomeUnknown(failure.message) from None
             except (ApiError, BadReply, TooLarge) as error:
                 if not repeatable and not _is_refusal(error):
@@ -118,13 +110,31 @@ class AlpaconHTTPClient:
         unbounded: bool,
     ) -> T:
         request.headers["User-Agent"] = USER_AGENT
-        request.extensions = self._extensions
         async with asyncio.timeout(None if unbounded else self._timeout * 3):
-            response = await self.pool.send(request, stream=True)
+            response = await self._transport.handle_async_request(request)
+            response.request, status = request, response.status_code
+            outcome = "429" if status == 429 else f"{status // 100}xx"
             try:
                 return await consume(response)
+            except (httpx2.HTTPError, OSError, asyncio.CancelledError):
+                outcome = ""  # the answer is not whole
+                raise
             finally:
+                if outcome:
+                    self.outcomes[outcome] += 1
                 await response.aclose()
+
+
+class _Departure:
+    """Follows a write, to tell a failure while connecting, as at a proxy that stalls."""
+
+    is_connecting = False
+
+    async def note(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(".connect_tcp.started"):
+            self.is_connecting = True
+        elif event.endswith(".send_request_headers.started"):
+            self.is_connecting = details["request"].method == b"CONNECT"
 
 
 def _is_refusal(error: Exception) -> bool:
