@@ -178,6 +178,14 @@ def test_one_user_cannot_starve_another(sim):
         assert greedy.post("list_servers").is_success and len(sim.world.runs) == 2
 
 
+@pytest.mark.parametrize("arguments", [{"server_id": WEB}, {"server_id": "web"}, {}], ids=str)
+def test_a_plain_read_is_answered_as_the_sdk_would(user, arguments, monkeypatch):
+    call = {"name": "get_server", "arguments": arguments}
+    by_the_sdk = user.sign_in().rpc("tools/call", call | {"_meta": {}}, id="é")
+    monkeypatch.delattr("utils.remote.app.ToolListMemo.serve")  # the way to the SDK
+    assert user.rpc("tools/call", call, id="é").json() == by_the_sdk.json()
+
+
 def names(user, path="/mcp", **headers):
     return {
         tool["name"]

@@ -20,6 +20,7 @@ from utils.remote.caller import RemoteCaller
 from utils.remote.gate import SESSION, current_session
 from utils.remote.identity import AUTH
 from utils.remote.metrics import serving_metrics
+from utils.remote.plain_reads import plain_read
 from utils.remote.provider import SealedGrants
 from utils.remote.settings import RemoteSettings
 from utils.remote.tool_list_memo import ToolListMemo
@@ -82,6 +83,7 @@ class RemoteApp:
     @contextlib.asynccontextmanager
     async def lifespan(self, _: Starlette) -> AsyncIterator[None]:
         async with self._plain.lifespan(self._plain), self._streaming.lifespan(self._streaming):
+            await self.server.list_tools()  # builds every schema now, while nobody waits
             self.auth.ledger.keep_in_sync()
             try:
                 yield
@@ -115,6 +117,9 @@ class RemoteApp:
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope[SESSION] is None:
             return await self._plain(scope, receive, send)
+        is_traced = bool(self._settings.otel_endpoint)  # FastMCP makes the spans
+        if not is_traced and (response := await plain_read(scope)):
+            return await response(scope, receive, send)
         # An event stream costs more CPU, so it is for those who asked for progress. The new
         # era, which names its method in a header, opens one only when there is something to send.
         streams = b"progressToken" in scope["body"] or b"mcp-method" in dict(scope["headers"])

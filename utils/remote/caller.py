@@ -21,7 +21,7 @@ class RemoteCaller(McpCaller):
 
     def __post_init__(self) -> None:
         self._exchange: Exchange = get_http_request().scope[EXCHANGE]
-        self._exchange.identity.client_name = self.agent[0]
+        self._exchange.identity.client_name = self.agent[0]  # the new era gives it with each call
 
     @property
     def agent(self) -> tuple[str, str]:

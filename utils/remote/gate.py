@@ -110,7 +110,8 @@ class Gate:
         session_id = b"" if is_new_era else headers.get(b"mcp-session-id", b"")
         peer = peer_of(session_id.decode("latin-1"))
         exchange = scope[EXCHANGE] = Exchange(scope, receive, send, scope[SESSION].identity, peer)
-        message = _json_rpc(body) if peer or b'"initialize"' in body else {}
+        exchange.identity.client_name = peer.agent[0] if peer else ""
+        message = json_rpc(body) if peer or b'"initialize"' in body else {}
 
         if peer and len(body) <= MAX_MESSAGE_BYTES and (pass_on := self._relayed(message)):
             return await (await _accepted(pass_on(exchange)))(scope, receive, send)
@@ -146,7 +147,7 @@ def _declared_size(connection: HTTPConnection) -> int:
     return min(int(connection.headers.get("content-length", 0)), MAX_BODY_BYTES)
 
 
-def _json_rpc(body: bytes) -> Json:
+def json_rpc(body: bytes) -> Json:
     """The message, or nothing if it is malformed: the SDK words that error."""
     try:
         message: Any = from_json(body)
