@@ -1,10 +1,7 @@
-"""Work sessions and approval requests, and the console where a person decides them."""
+"""Work sessions and approval requests."""
 
 import time
 import uuid
-from html import escape
-
-from starlette.responses import HTMLResponse, RedirectResponse
 
 from simulator.access import SESSIONS
 from simulator.web import (
@@ -116,6 +113,13 @@ def complete_session(world: World, request: Request, session_id: str) -> Json:
     return session
 
 
+@route("POST", f"{SESSIONS}/*/revoke/")
+def revoke_session(world: World, request: Request, session_id: str) -> Json:
+    session = _in_state(world, session_id, "approved", "active")
+    session |= {"status": "revoked", "completed_at": iso(time.time())}
+    return session
+
+
 @route("POST", f"{SESSIONS}/*/cancel/")
 def cancel_session(world: World, request: Request, session_id: str) -> Json:
     session = _in_state(world, session_id, "pending")
@@ -133,10 +137,10 @@ def analyze_session(world: World, request: Request, session_id: str) -> Json:
 def timeline(world: World, request: Request, session_id: str) -> Json:
     world.get(SESSIONS, session_id)
     rows = [
-        {"type": "command", "id": each.record["id"], "line": each.record["line"]}
-        | {"timestamp": each.record["added_at"], "server_id": each.host.record["id"]}
-        for each in world.commands.values()
-        if each.record["work_session"] == {"id": session_id}
+        {"type": "command", "id": command.record["id"], "line": command.record["line"]}
+        | {"timestamp": command.record["added_at"], "server_id": command.host.record["id"]}
+        for command in world.commands.values()
+        if command.record["work_session"] == {"id": session_id}
     ]
     return cursor_page(request, rows, 100, 500) if "cursor" in request.query else {"results": rows}
 
@@ -168,24 +172,3 @@ def act_on_request(world: World, request: Request, request_id: str, action: str)
 def request_policy(world: World, request: Request) -> tuple[int, Json]:
     require(request.body, "servers", "commands", "reason")
     return 201, request_approval(world, "sudo_policy", request.body["reason"], policy=request.body)
-
-
-@route("GET", "/console")
-def console(world: World, request: Request) -> HTMLResponse:
-    forms = "".join(
-        f'<form method="post"><p><button formaction="/console/{row["id"]}/approved">Approve'
-        f'</button> <button formaction="/console/{row["id"]}/rejected">Reject</button> '
-        f"<b>{row['request_type']}</b> {escape(row['description'])}</p></form>"
-        for row in world.rows(APPROVALS)
-        if row["status"] == "pending"
-    )
-    head = '<!doctype html><meta http-equiv="refresh" content="3"><title>Simulated console</title>'
-    return HTMLResponse(f"{head}<h1>Simulated approvals</h1>{forms or 'Nothing is waiting.'}")
-
-
-@route("POST", "/console/*/*")
-def decide_in_console(
-    world: World, request: Request, request_id: str, verdict: str
-) -> RedirectResponse:
-    decide(world, request_id, "approved" if verdict == "approved" else "rejected")
-    return RedirectResponse("/console", 303)

@@ -2,16 +2,35 @@
 
 import math
 import time
+from functools import lru_cache
 
+from simulator.host import Host
 from simulator.seed import stable_id
-from simulator.web import Json, Refusal, Request, filtered, iso, numbered_page, route, seconds_of
-from simulator.world import Host, World
+from simulator.servers import matching_hosts
+from simulator.web import (
+    Json,
+    Refusal,
+    Request,
+    iso,
+    not_found,
+    numbered_page,
+    route,
+    seconds_of,
+)
+from simulator.world import World
 
 KEPT_S = 12 * 3600
 OFFLINE_FOR_S = 2 * 3600
 DISK_BYTES = 100 * 2**30
 MOUNTS = {"/dev/sda1": "/", "/dev/sdb1": "/data"}
+STEPS = "metric steps"
+_RATE_FIELDS = {
+    series: [f"{kind}_{way}_bps" for way in ways for kind in ("avg", "peak")]
+    for series, ways in {"disk-io": ("read", "write"), "traffic": ("input", "output")}.items()
+}
+_minute_stamp = lru_cache(maxsize=2048)(iso)
 SERIES = ("cpu", "memory", "disk-usage", "disk-io", "traffic")
+CELLS = dict.fromkeys(SERIES[:3], "percent") | dict.fromkeys(("disk-io", "net"), "bytes_per_sec")
 
 
 def _level(host: Host, series: str, age_s: float, device: str = "/dev/sda1") -> float:
@@ -27,25 +46,46 @@ def _level(host: Host, series: str, age_s: float, device: str = "/dev/sda1") -> 
     return min(24 + host.index % 11 + 9 * wave + spike, 99)
 
 
-def _sample(host: Host, series: str, age_s: float, device: str) -> Json:
-    level = round(_level(host, series, age_s, device), 2)
+def add_step(
+    world: World,
+    host: Host,
+    at: float,
+    cpu_points: float = 0,
+    io_factor: float = 1,
+    daily: bool = False,
+) -> None:
+    """From then on the host is busier. With `daily`, it was so at the same hours yesterday."""
+    step = {"at": at, "cpu": cpu_points, "disk-io": io_factor, "daily": daily}
+    world.tables[STEPS][host.record["id"]] = step
+
+
+def _stepped(world: World, host: Host, series: str, level: float, at: float) -> float:
+    step = world.tables[STEPS].get(host.record["id"])
+    if not step or not (
+        at >= step["at"] or (step["daily"] and 0 <= at + 86_400 - step["at"] < KEPT_S)
+    ):
+        return level
+    return float(min(level + step["cpu"], 100) if series == "cpu" else level * step.get(series, 1))
+
+
+def _sample(series: str, level: float, device: str) -> Json:
     if series == "disk-usage":
         used = int(DISK_BYTES * level / 100)
         sizes = {"total": DISK_BYTES, "used": used, "free": DISK_BYTES - used}
-        return {"usage": level, "device": device, "mount_point": MOUNTS[device], **sizes}
-    ways = {"disk-io": ("read", "write"), "traffic": ("input", "output")}.get(series)
-    if ways is None:
-        return {"usage": level}
-    rates = {
-        f"{kind}_{way}_bps": round(level * 200_000 * burst * (place + 1))
-        for place, way in enumerate(ways)
-        for kind, burst in (("avg", 1), ("peak", 1.5))
-    }
+        return {"usage": round(level, 2), "device": device, "mount_point": MOUNTS[device], **sizes}
+    if series not in _RATE_FIELDS:
+        return {"usage": round(level, 2)}
+    rate = round(level * 100_000)
+    rates = dict(zip(_RATE_FIELDS[series], (2 * rate, 3 * rate, 4 * rate, 6 * rate), strict=True))
     return rates | ({"device": "sda"} if series == "disk-io" else {"interface": "eth0"})
 
 
-def _list(world: World, request: Request, rows: list[Json]) -> object:
+def listed(world: World, request: Request, rows: list[Json]) -> object:
     return rows if world.variants.bare_arrays else numbered_page(request, rows)
+
+
+def _silent_for(host: Host) -> int:
+    return OFFLINE_FOR_S if host.trouble == "offline" else 0
 
 
 def _require_extension(world: World) -> None:
@@ -61,49 +101,80 @@ def devices(world: World, request: Request) -> Json:
 @route("GET", "metrics/realtime/*/top/")
 def top(world: World, request: Request, series: str) -> list[Json]:
     ranked = sorted(world.hosts.values(), key=lambda host: -_level(host, series, 0))
-    return [{"server": host.ref, **_sample(host, series, 0, "")} for host in ranked[:5]]
+    return [
+        {"server": host.ref, **_sample(series, _level(host, series, 0), "")} for host in ranked[:5]
+    ]
 
 
 @route("GET", "metrics/realtime/*/")
 def realtime(world: World, request: Request, series: str) -> object:
     _require_extension(world)
     host, query, now = world.host(request.query.get("server")), request.query, time.time()
+    if world.variants.device_takes_only_ids and "device" in query:
+        raise Refusal(400, device=["Enter a valid UUID."])
     device = next(
-        (d for d in MOUNTS if d == query.get("device") or _id(host, d) == query.get("partition")),
+        (
+            d
+            for d in MOUNTS
+            if d == query.get("device") or part_id(host, d) == query.get("partition")
+        ),
         "",
     )
     if series == "disk-usage" and not device:
         raise Refusal(400, detail="Give a known device or partition.")
-    if series == "traffic" and query.get("interface") != _id(host, "eth0"):
-        return _list(world, request, [])
+    if series == "traffic" and query.get("interface") != part_id(host, "eth0"):
+        return listed(world, request, [])
     oldest = min(now - seconds_of(query["start"], "start"), KEPT_S) if "start" in query else KEPT_S
     newest = max(now - seconds_of(query["end"], "end"), 0) if "end" in query else 0
-    newest = max(newest, OFFLINE_FOR_S * (host.trouble == "offline"))
+    newest = max(newest, _silent_for(host))
     minute = now - now % 60
-    rows = [
-        {"timestamp": iso(minute - age), **_sample(host, series, age, device)}
-        for age in range(int(newest), int(oldest), 60)
-    ]
-    return _list(world, request, rows)
+    rows = []
+    for age in range(int(newest), int(oldest), 60):
+        level = _stepped(world, host, series, _level(host, series, age, device), minute - age)
+        rows.append({"timestamp": _minute_stamp(minute - age), **_sample(series, level, device)})
+    return listed(world, request, rows)
+
+
+@route("GET", "metrics/hourly/*/")
+def hourly(world: World, request: Request, series: str) -> object:
+    """A guess: the rows are those that the agent uploads. Yesterday had no trouble."""
+    if not world.variants.has_hourly_metrics:
+        raise not_found()
+    host = world.host(request.query.get("server"))
+    start, end = (int(seconds_of(request.query.get(name), name)) for name in ("start", "end"))
+    rows = []
+    for at in range(end - end % 3600, start, -3600):
+        usual = _level(Host(host.record, host.index, None), series, (time.time() - at) % 86_400)
+        sample = _sample(series, _stepped(world, host, series, usual, at), "")
+        rows.append(
+            {"timestamp": iso(at), **({"avg": sample["usage"]} if "usage" in sample else sample)}
+        )
+    return listed(world, request, rows)
 
 
 @route("GET", "metrics/latest/")
 def latest(world: World, request: Request) -> Json:
     _require_extension(world)
-    records = filtered(request, [host.record for host in world.hosts.values()])
-    hosts = [world.hosts[record["id"]] for record in records]
+    hosts = matching_hosts(world, request)
     if state := request.query.get("state"):
         hosts = [host for host in hosts if state == "stale" and host.trouble == "offline"]
+    now = time.time()
+
+    def value(host: Host, cell: str) -> float:
+        level = _stepped(world, host, cell, _level(host, cell, _silent_for(host)), now)
+        # No two hosts read exactly alike.
+        return (level - host.index / 1e6) * (1 if cell in SERIES[:3] else 600_000)
+
     ordering = request.query.get("ordering", "name").replace("_", "-")
-    if (series := ordering.lstrip("-")) in SERIES:
-        hosts.sort(key=lambda host: _level(host, series, 0), reverse=ordering.startswith("-"))
+    if (cell := ordering.lstrip("-")) in CELLS:
+        hosts.sort(key=lambda host: value(host, cell), reverse=ordering.startswith("-"))
 
     def row(host: Host) -> Json:
-        age = OFFLINE_FOR_S * (host.trouble == "offline")
-        about = {"sampled_at": iso(time.time() - age), "collected": True, "interval_s": 60}
-        cells = {name: (_level(host, name, age), "percent") for name in SERIES[:3]}
-        cells |= dict.fromkeys(("disk-io", "net"), (cells["cpu"][0] * 200000.0, "bytes_per_sec"))
-        return host.ref | {k: {"value": v, "unit": unit, **about} for k, (v, unit) in cells.items()}
+        about = {"sampled_at": iso(now - _silent_for(host)), "collected": True, "interval_s": 60}
+        return host.ref | {
+            cell: {"value": value(host, cell), "unit": unit, **about}
+            for cell, unit in CELLS.items()
+        }
 
     return numbered_page(request, hosts, row)
 
@@ -115,34 +186,5 @@ def collection_profile(world: World, request: Request, server_id: str) -> Json:
     return {"enabled": True, "core": [], "metrics": collected, "not_collected": []}
 
 
-def _id(host: Host, name: str) -> str:
+def part_id(host: Host, name: str) -> str:
     return stable_id(f"{name}.{host.record['name']}")
-
-
-@route("GET", "proc/*/")
-def inventory(world: World, request: Request, kind: str) -> object:
-    host = world.host(request.query.get("server"))
-    hardware = ("cpu_type", "cpu_physical_cores", "cpu_logical_cores", "physical_memory")
-    libraries = ["nginx", "openssl", *(f"lib{n}" for n in range(400))]
-    kinds: dict[str, list[Json]] = {
-        "info": [{"hostname": host.record["name"], **{k: host.record[k] for k in hardware}}],
-        "os": [{"name": "Ubuntu", "version": "24.04", "platform": "debian"}],
-        "time": [{"timezone": "UTC", "boot_time": host.record["boot_time"], "uptime": 41 * 86_400}],
-        "users": [
-            {"uid": uid, "username": name, "login_enabled": name != "daemon"}
-            for uid, name in ((0, "root"), (1, "daemon"), (2000, "operator"))
-        ],
-        "groups": [{"gid": 0, "groupname": "root"}, {"gid": 2000, "groupname": "alpacon"}],
-        "packages": [{"name": name, "version": "1.0", "arch": "amd64"} for name in libraries],
-        "interfaces": [
-            {"name": name, "is_up": True, "is_loopback": name == "lo", "mtu": 1500}
-            for name in ("lo", "docker0", "eth0")
-        ],
-        "disks": [{"name": device[:-1]} for device in MOUNTS],
-        "partitions": [
-            {"name": device, "mount_points": [mount], "fs_type": "ext4", "is_virtual": False}
-            for device, mount in MOUNTS.items()
-        ],
-    }
-    rows = [{"id": _id(host, row.get("name") or str(row)), **row} for row in kinds[kind]]
-    return _list(world, request, filtered(request, rows))

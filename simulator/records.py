@@ -1,9 +1,11 @@
 """Everything that is mostly a table: list, read, create, change, delete, and a few actions."""
 
 import secrets
+import time
 from dataclasses import dataclass, field
 from functools import partial
 
+from simulator import inventory
 from simulator.seed import pem
 from simulator.web import (
     Json,
@@ -11,11 +13,14 @@ from simulator.web import (
     Request,
     cursor_page,
     filtered,
+    iso,
     numbered_page,
     require,
     route,
 )
 from simulator.world import World
+
+__all__ = ["inventory", "route_tables"]  # importing a module registers its routes
 
 TOKENS, CSRS, REVOCATIONS = "auth/tokens", "cert/sign-requests", "cert/revoke-requests"
 _REQUESTED = {"status": "requested"}
@@ -52,6 +57,7 @@ TABLES = {
     "approvals/approvals": Table(),
     "sudo/policies": Table(),
     "work-sessions/sessions": Table(),
+    "websh/sessions": Table(),
     "webftp/sessions": Table("server"),
     "webftp/uploads": Table(),
     "webftp/downloads": Table(),
@@ -80,10 +86,18 @@ def _with_new_key(world: World, token: Json) -> Json:
     return token
 
 
+def _require_access(name: str, world: World) -> None:
+    if name == "approvals/approvals" and world.variants.approvals_need_superuser:
+        raise Refusal(403, detail="You do not have permission to perform this action.")
+
+
 def list_rows(name: str, world: World, request: Request) -> Json:
     if name == "alerts":
         request.query.setdefault("resolved", "false")
+    _require_access(name, world)
     rows = filtered(request, world.rows(name))
+    if request.query.get("is_connectable") == "true":
+        rows = [row for row in rows if not row["closed_at"] and row["user"] == request.caller.user]
     if TABLES[name].by_cursor:
         return cursor_page(request, rows)
     return numbered_page(request, rows, _public)
@@ -101,11 +115,15 @@ def create_row(name: str, world: World, request: Request) -> tuple[int, Json]:
         row["key"] = secrets.token_hex(20)
     elif name == CSRS:
         row["common_name"] = (body["domain_list"] or body["ip_list"])[0]
-        row["submit_url"] = f"{world.url}/api/{CSRS}/{row['id']}/submit/"
+        where = {"submit_url": f"{world.url}/api/{CSRS}/{row['id']}/submit/"}
+        if world.variants.submit_url_only_on_create:
+            return 201, row | where
+        row |= where
     return 201, row
 
 
 def read_row(name: str, world: World, request: Request, row_id: str) -> Json:
+    _require_access(name, world)
     return _public(world.get(name, row_id))
 
 
@@ -117,6 +135,15 @@ def change_row(name: str, world: World, request: Request, row_id: str) -> Json:
 def delete_row(name: str, world: World, request: Request, row_id: str) -> None:
     world.tokens.pop(world.get(name, row_id).get("key", ""), None)
     del world.tables[name][row_id]
+
+
+@route("POST", "websh/sessions/*/*/")
+def close_terminal(world: World, request: Request, terminal_id: str, action: str) -> Json:
+    terminal = world.get("websh/sessions", terminal_id)
+    if action != "force-close" and terminal["user"] != request.caller.user:
+        raise Refusal(403, detail="This is someone else's session.")
+    terminal["closed_at"] = iso(time.time())
+    return terminal
 
 
 @route("POST", "alerts/*/acknowledge/")
@@ -139,7 +166,7 @@ def preview(world: World, request: Request) -> Json:
     servers = request.body.get("servers", [])
     if len(servers) > 20:
         raise Refusal(400, "metrics_alert_rule_preview_too_many_servers")
-    return {"servers": [{"server": world.host(each).ref, "would_fire": 0} for each in servers]}
+    return {"servers": [{"server": world.host(key).ref, "would_fire": 0} for key in servers]}
 
 
 @route("POST", "workspaces/users/invite/")
@@ -151,14 +178,14 @@ def invite(world: World, request: Request) -> tuple[int, Json]:
 @route("POST", "iam/applications/*/system-users/unassign/")
 def bind_accounts(world: World, request: Request, app_id: str) -> Json:
     app, named = world.get("iam/applications", app_id), request.body["system_user_ids"]
-    others = [each for each in app.get("system_users", []) if each not in named]
+    others = [key for key in app.get("system_users", []) if key not in named]
     app["system_users"] = others if request.path.endswith("unassign/") else others + named
     return app
 
 
 @route("POST", "security/server-acl/bulk/")
 def grant_servers(world: World, request: Request) -> tuple[int, list[Json]]:
-    refs = [world.host(each).ref for each in request.body.pop("servers")]
+    refs = [world.host(key).ref for key in request.body.pop("servers")]
     return 201, [world.add("security/server-acl", server=ref, **request.body) for ref in refs]
 
 

@@ -3,8 +3,9 @@
 import time
 import uuid
 
+from simulator.host import Host
 from simulator.web import Json, iso
-from simulator.world import Host, World
+from simulator.world import World
 
 ROLES = ("web", "db", "api", "worker", "cache")
 TROUBLE = {1: "disk", 2: "memory", 3: "offline"}  # of every hundred hosts

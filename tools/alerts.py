@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Unpack
 
 from typing_extensions import TypedDict
 
+from tools.alpacon.names import AlertRule
 from tools.alpacon.params import ServerId, ServerList
 from utils.handler import DESTRUCTIVE, READ, WHOLE_ROWS, WRITE, Api, Confirm, mcp_tool_handler
 from utils.handler.params import Id, Paging
@@ -50,7 +51,6 @@ class AlertFilters(Paging, total=False):
     READ,
     rows=WHOLE_ROWS,
     uri=["alerts/{region}/{workspace}", "alerts/active/{region}/{workspace}?acknowledged=false"],
-    everyday=True,
     keywords="firing incident",
 )
 async def list_alerts(
@@ -143,7 +143,7 @@ async def preview_alert_rule(
 async def list_rule_overrides(
     api: Api,
     server_id: ServerId | None = None,
-    rule_id: Id | None = None,
+    rule_id: AlertRule | None = None,
     enabled: bool | None = None,
     **paging: Unpack[Paging],
 ) -> object:

@@ -2,8 +2,11 @@
 
 from typing import Annotated, Unpack
 
+from tools.alpacon.names import User, Users
 from tools.alpacon.params import ServerId, ServerList
 from tools.alpacon.times import Timestamp
+from utils.client.pages import FULL_PAGE, all_rows
+from utils.errors import ApiError
 from utils.handler import (
     DESTRUCTIVE,
     READ,
@@ -30,7 +33,13 @@ class RequestFilters(Paging, total=False):
 @mcp_tool_handler(READ, rows=ROWS, uri="approvals/{region}/{workspace}", keywords="waiting queue")
 async def list_approval_requests(api: Api, **filters: Unpack[RequestFilters]) -> object:
     """The workspace's approval requests. Only superusers see them all."""
-    return await api.get(BASE, **filters)
+    try:
+        return await api.get(BASE, **filters)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+    note = "These are only your own requests: Alpacon shows the others to superusers alone."
+    return Result(await api.get(f"{BASE}-/", **filters), note=note)
 
 
 @mcp_tool_handler(READ, rows=ROWS, keywords="mine own waiting")
@@ -42,7 +51,13 @@ async def list_my_approval_requests(api: Api, **filters: Unpack[RequestFilters])
 @mcp_tool_handler(READ, uri="approvals/{region}/{workspace}/{request_id}")
 async def get_approval_request(api: Api, request_id: Id) -> object:
     """One approval request: what was asked, and who decided what."""
-    return await api.get(f"{BASE}{request_id}/")
+    try:
+        return await api.get(f"{BASE}{request_id}/")
+    except ApiError as error:
+        own = await all_rows(api, f"{BASE}-/", page_size=FULL_PAGE) if error.status == 403 else []
+        if request := next((row for row in own if str(row.get("id")) == request_id), None):
+            return request
+        raise
 
 
 @mcp_tool_handler(
@@ -74,7 +89,7 @@ async def explain_approval_decision(request_id: Id | None = None) -> Result:
 @mcp_tool_handler(READ, rows=WHOLE_ROWS, uri="sudo-policies/{region}/{workspace}", keywords="root")
 async def list_sudo_policies(
     api: Api,
-    user: Annotated[str, "User id"] | None = None,
+    user: User | None = None,
     server_id: ServerId | None = None,
     **paging: Unpack[Paging],
 ) -> object:
@@ -88,7 +103,7 @@ async def request_sudo_policy(
     servers: ServerList,
     commands: Annotated[list[str], "Patterns; * is a wildcard"],
     reason: str,
-    users: Annotated[list[str], "User ids"] | None = None,
+    users: Users | None = None,
     valid_from: Timestamp | None = None,
     valid_until: Timestamp | None = None,
 ) -> Result:

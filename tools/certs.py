@@ -5,17 +5,17 @@ from urllib.parse import urlsplit
 
 from typing_extensions import TypedDict
 
+from tools.alpacon.names import Authority, User
 from tools.alpacon.params import PLACE, ServerId
 from utils.errors import BadReply, InvalidArgument
 from utils.handler import DESTRUCTIVE, READ, WRITE, Api, Confirm, mcp_tool_handler
 from utils.handler.declaration import futile_in
-from utils.handler.params import Id, Paging, must
+from utils.handler.params import Id, Paging, Text, must
 
 CAS, CSRS, CERTS, REVOCATIONS = (
     f"cert/{kind}/" for kind in ("authorities", "sign-requests", "certificates", "revoke-requests")
 )
 
-Owner = Annotated[str, "User id"]
 Csr = Annotated[
     str,
     must(lambda pem: "PRIVATE KEY" not in pem, "holds a private key. Send the request alone"),
@@ -59,7 +59,7 @@ async def create_certificate_authority(
     domain: str,
     organization: str,
     server_id: Annotated[ServerId, "The server that hosts it"],
-    owner: Owner,
+    owner: User,
     **options: Unpack[AuthorityOptions],
 ) -> object:
     """Create a private CA. Its set-up instruction is shown this once."""
@@ -69,7 +69,7 @@ async def create_certificate_authority(
 
 @mcp_tool_handler(DESTRUCTIVE)
 async def update_certificate_authority(
-    api: Api, ca_id: Id, owner: Owner | None = None, **validity: Unpack[Validity]
+    api: Api, ca_id: Id, owner: User | None = None, **validity: Unpack[Validity]
 ) -> object:
     """Change a CA's owner, or how long its certificates last."""
     return await api.patch(f"{CAS}{ca_id}/", owner=owner, **validity)
@@ -121,13 +121,23 @@ async def create_sign_request(
 
 
 @mcp_tool_handler(WRITE, keywords="csr upload")
-async def submit_sign_request(api: Api, csr_id: Id, csr_text: Csr) -> object:
+async def submit_sign_request(
+    api: Api,
+    csr_id: Id,
+    csr_text: Csr,
+    submit_url: Annotated[Text, "As create_sign_request gave it"] | None = None,
+) -> object:
     """Attach the CSR to an open sign request, so that it can be signed."""
-    submit_url = (await api.record(f"{CSRS}{csr_id}/")).get("submit_url")
+    if submit_url and f"/{csr_id}/" not in submit_url:
+        raise InvalidArgument("submit_url", "is not that of this sign request")
+    url = submit_url or (await api.record(f"{CSRS}{csr_id}/")).get("submit_url")
     # Only the path is taken, so the token stays with its workspace whatever host is named.
-    path = urlsplit(str(submit_url)).path.partition("/api/")[2]
+    path = urlsplit(str(url)).path.partition("/api/")[2]
     if not path.startswith("cert/"):
-        raise BadReply("The sign request has no usable submit_url.", next_action="Check its state.")
+        raise BadReply(
+            "The sign request has no usable submit_url.",
+            next_action="Pass the submit_url from create_sign_request: it may come only then.",
+        )
     return await api.patch(path, csr_text=csr_text)
 
 
@@ -170,7 +180,7 @@ async def retry_sign_request(api: Api, csr_id: Id) -> object:
     keywords="expiring expiry",
 )
 async def list_certificates(
-    api: Api, authority_id: Id | None = None, **paging: Unpack[Paging]
+    api: Api, authority_id: Authority | None = None, **paging: Unpack[Paging]
 ) -> object:
     """Issued certificates, with their expiry."""
     return await api.get(CERTS, csr__authority__id=authority_id, **paging)

@@ -38,7 +38,7 @@ async def create_api_token(
     name: str,
     scopes: Scopes | None = None,
     presets: Annotated[list[str], "From list_api_token_presets"] | None = None,
-    expires_at: Annotated[str, "ISO 8601; default: the workspace's maximum"] | None = None,
+    expires_at: Annotated[Timestamp, "Such as 30d; default: the workspace's maximum"] | None = None,
     enabled: bool | None = None,
 ) -> object:
     """Create an API token. Its key is shown this once. Needs a signed-in user."""

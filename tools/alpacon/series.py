@@ -12,9 +12,11 @@ from typing import Any, Literal
 from utils.shaping.values import Json, number, parse_time
 
 Point = tuple[datetime, float]
+Sample = tuple[datetime, Json]
 Kind = Literal["%", "B/s", "bit/s"]
 
 TREND_POINTS = 12
+STALE_AFTER = timedelta(minutes=15)
 _TIME, _VALUE = itemgetter(0), itemgetter(1)
 
 
@@ -35,19 +37,17 @@ def readable(value: Any, unit: str) -> str | None:
     return f"{amount / divisor:.1f}{'' if unit == '%' else ' '}{scaled}"
 
 
-def in_time_order(rows: Iterable[Json]) -> list[tuple[datetime, Json]]:
-    timed = ((parse_time(row.get("timestamp")), row) for row in rows)
-    return sorted(((when, row) for when, row in timed if when), key=_TIME)
+def in_time_order(rows: Iterable[Json]) -> list[Sample]:
+    timed = [(when, row) for row in rows if (when := parse_time(row.get("timestamp")))]
+    return sorted(timed, key=_TIME)
 
 
-def summarize(
-    samples: list[tuple[datetime, Json]], field: str, kind: Kind, peak_field: str = ""
-) -> Json:
+def summarize(samples: list[Sample], field: str, kind: Kind, peak_field: str = "") -> Json:
     """Statistics of one field of samples in time order; `peak_field` holds in-sample peaks."""
-    points = _points(samples, field)
+    points = points_of(samples, field)
     if not points:
         return {"available": False, "message": "No samples in this window."}
-    peaks = _points(samples, peak_field) if peak_field else []
+    peaks = points_of(samples, peak_field) if peak_field else []
     peak_at, peak = max(peaks + points, key=_VALUE)
     values = sorted(map(_VALUE, points))
     divisor, unit = scale_for(peak, kind)
@@ -71,8 +71,15 @@ def summarize(
     }
 
 
-def _points(samples: list[tuple[datetime, Json]], field: str) -> list[Point]:
-    return [(when, v) for when, row in samples if (v := number(row.get(field))) is not None]
+def points_of(samples: list[Sample], field: str, *added: str) -> list[Point]:
+    """The samples that have `field`, or any of those `added` to it."""
+    if not added:
+        return [(when, v) for when, row in samples if (v := number(row.get(field))) is not None]
+    totals: dict[datetime, float] = {}
+    for name in (field, *added):
+        for when, value in points_of(samples, name):
+            totals[when] = totals.get(when, 0) + value
+    return sorted(totals.items())
 
 
 def _buckets(points: list[Point]) -> list[list[float]]:

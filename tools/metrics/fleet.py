@@ -1,34 +1,37 @@
 """Metrics across the workspace."""
 
 from collections import Counter
+from collections.abc import Awaitable
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, Unpack
 
 from annotated_types import Ge, Le
 
-from tools.alpacon.params import ServerFilters
-from tools.alpacon.series import readable
-from tools.metrics.triage import ALERT_FIELDS, THRESHOLDS, brief, severity_of, severity_rank
+from tools.alpacon.history import ids_in, server_names
+from tools.alpacon.host_names import fold
+from tools.alpacon.hosts import Host, folded, listed_hosts
+from tools.alpacon.params import Hosts
+from tools.alpacon.readings import KEPT_HOURS, SHORTENED
+from tools.alpacon.server_filters import ServerFilters, filtered_servers
+from tools.alpacon.times import PastTime
+from tools.metrics.movements import METRICS
+from tools.metrics.triage import ALERT_FIELDS, brief, severity_rank
+from tools.metrics.what_changed import refuse_if_costly, what_changed
+from tools.metrics.worst import CELLS, LATEST, reading, worst_of, worst_of_all
 from utils.client.concurrency import gather_named
 from utils.client.pages import FULL_PAGE, all_rows
 from utils.errors import InvalidArgument
 from utils.handler import READ, Api, Call, Json, mcp_tool_handler
-from utils.shaping.rows import dig, pick, rows_of
-from utils.shaping.values import number
+from utils.shaping.rows import dig, rows_of
+from utils.shaping.values import parse_time
 
 TOP_SERIES = {"cpu": "cpu", "memory": "memory", "disk_io": "disk-io", "traffic": "traffic"}
-CELLS = {"cpu": "cpu", "memory": "memory", "disk-usage": "disk", "disk-io": "io", "net": "net"}
-_NAMED_OFFLINE = 50
 
 Ordering = Literal[
     "name", "starred", "sampled_at", "cpu", "memory", "disk_usage", "disk-usage", "disk_io",
     "disk-io", "net", "-name", "-starred", "-sampled_at", "-cpu", "-memory", "-disk_usage",
     "-disk-usage", "-disk_io", "-disk-io", "-net",
 ]  # fmt: skip
-
-
-def _reading(cell: object) -> str | None:
-    unit = "B/s" if dig(cell, "unit") == "bytes_per_sec" else "%"
-    return readable(dig(cell, "value"), unit)
 
 
 @mcp_tool_handler(READ, uri="metrics/{region}/{workspace}/top", keywords="busiest highest ranking")
@@ -61,57 +64,67 @@ async def list_latest_metrics(
     **filters: Unpack[ServerFilters],
 ) -> object:
     """The newest CPU, memory, disk and network reading of each server. Sort with, say, -cpu."""
-    reply = await api.get("metrics/latest/", state=state, ordering=ordering, **filters)
+    reply = await filtered_servers(api, LATEST, filters, state=state, ordering=ordering)
     for row in rows_of(reply):
-        row["now"] = {cell: _reading(row.get(cell)) for cell in CELLS}
+        row["now"] = {cell: reading(row.get(cell)) for cell in CELLS}
         row["sampled_at"] = dig(row, "cpu", "sampled_at")
     return reply
 
 
-@mcp_tool_handler(
-    READ, everyday=True, keywords="overview status everything offline down worst problems morning"
-)
-async def fleet_health(
-    call: Call, top: Annotated[int, Ge(1), Le(20), "Hosts to show per metric"] = 5
-) -> Json:
-    """The whole workspace at a glance: offline hosts, the worst hosts per metric, open alerts."""
-    api = call.api
-
-    async def offline() -> Json:
-        rows = await all_rows(api, "servers/servers/", is_connected=False, page_size=FULL_PAGE)
-        down = [pick(row, ("id", "name")) for row in rows if row.get("is_connected") is False]
-        more = "list_servers(is_connected=false) has them all." * (len(down) > _NAMED_OFFLINE)
-        return {"count": len(down), "hosts": down[:_NAMED_OFFLINE], "more": more or None}
-
-    async def metrics() -> Json:
-        rows = await all_rows(api, "metrics/latest/", page_size=FULL_PAGE)
-        online = [row for row in rows if row.get("is_connected") is not False]
-        silent = sum(number(dig(row, "cpu", "value")) is None for row in online)
-        worst = {cell: _worst(online, cell, top) for cell in CELLS}
-        return {"servers": len(rows), "online_without_data": silent or None, **worst}
-
-    async def alerts() -> Json:
-        rows = await all_rows(api, "alerts/", page_size=FULL_PAGE)
-        rows.sort(key=lambda row: severity_rank(row.get("severity")))
-        fields = (*ALERT_FIELDS, "server.id", "server.name")
-        return {
-            "open": len(rows),
-            "by_severity": Counter(str(row.get("severity")) for row in rows),
-            "worst": [brief(row, fields, call) for row in rows[: 2 * top]],
-        }
-
-    return await gather_named(offline=offline(), metrics=metrics(), alerts=alerts())
+async def _offline(api: Api, hosts: list[Host] | None) -> Json:
+    down = [
+        host for host in hosts or await listed_hosts(api, is_connected=False) if host.is_offline
+    ]
+    return {"count": len(down), "hosts": folded(down) or None}
 
 
-def _worst(rows: list[Json], cell: str, top: int) -> Json:
-    values = [(v, row) for row in rows if (v := number(dig(row, cell, "value"))) is not None]
-    values.sort(key=lambda pair: -pair[0])
-    judged = CELLS[cell] in THRESHOLDS
+async def _open_alerts(call: Call, hosts: list[Host] | None, most: int) -> Json:
+    only = hosts[0].id if hosts and len(hosts) == 1 else None
+    rows = await all_rows(call.api, "alerts/", server=only, page_size=FULL_PAGE)
+    if hosts:
+        chosen = {host.id for host in hosts}
+        rows = [row for row in rows if not chosen.isdisjoint(ids_in(row, "server"))]
+    rows.sort(key=lambda row: severity_rank(row.get("severity")))
     return {
-        "over_threshold": sum(bool(severity_of(CELLS[cell], v)) for v, _ in values)
-        if judged
-        else None,
+        "open": len(rows),
+        "by_severity": Counter(str(row.get("severity")) for row in rows),
         "worst": [
-            pick(row, ("id", "name")) | {"value": _reading(row[cell])} for _, row in values[:top]
+            brief(row, ALERT_FIELDS, call) | {"host": fold(server_names(row, "server")) or None}
+            for row in rows[:most]
         ],
     }
+
+
+@mcp_tool_handler(
+    READ,
+    everyday=True,
+    keywords="overview status everything offline down worst problems morning what changed slow",
+)
+async def fleet_health(
+    call: Call,
+    hosts: Hosts | None = None,
+    since: PastTime | None = None,
+    metric: Annotated[Literal["cpu", "memory", "disk_io"], "Compare only this"] | None = None,
+    top: Annotated[int, Ge(1), Le(20), "Hosts to show per list"] = 5,
+) -> Json:
+    """The fleet at a glance: offline hosts, the worst per metric, open alerts. With since, also
+    what changed: hosts that left their own earlier level, when, and the commands run near then.
+    """
+    api, reads = call.api, dict[str, Awaitable[Json]]()
+    if began := parse_time(since):
+        if began > datetime.now(UTC):
+            raise InvalidArgument("since", f"({since}) is in the future")
+        if datetime.now(UTC) - began > timedelta(hours=KEPT_HOURS - 1):
+            call.notes["note"] = f"{SHORTENED} Its first hour stands for the earlier level."
+        metrics = [METRICS[metric]] if metric else [*METRICS.values()]
+        compared = hosts or await listed_hosts(api)
+        await refuse_if_costly(call, compared, metrics, began)
+        reads["changes"] = what_changed(call, compared, metrics, began, top)
+    elif metric:
+        raise InvalidArgument("metric", "needs since")
+    return await gather_named(
+        **reads,
+        offline=_offline(api, hosts),
+        metrics=worst_of(api, hosts, top) if hosts else worst_of_all(api, top),
+        alerts=_open_alerts(call, hosts, top),
+    )

@@ -5,21 +5,33 @@ from typing import Annotated, Unpack
 from annotated_types import Ge
 from typing_extensions import TypedDict
 
-from tools.alpacon.params import ServerId
-from tools.alpacon.readings import KEPT_HOURS, MAX_DISKS, SHORTENED, Readings
-from tools.alpacon.times import Timestamp
-from utils.client.concurrency import gather_named, map_concurrently
+from tools.alpacon.hosts import host_named
+from tools.alpacon.params import PLACE, HostName, ServerId, ServerUuid
+from tools.alpacon.readings import KEPT_HOURS, MAX_DISKS, SHORTENED, Readings, each_disk
+from tools.alpacon.times import PastTime
+from utils.client.concurrency import gather_named
 from utils.errors import GatewayError
-from utils.handler import READ, Api, Json, Result, mcp_tool_handler
-from utils.handler.params import Paging
+from utils.handler import READ, Api, Call, Json, Result, mcp_tool_handler
+from utils.handler.params import Paging, Text
+from utils.handler.schema import Lookup
 from utils.shaping.rows import dig
 
-URI = "metrics/{region}/{workspace}/{server_id}"
+URI = "metrics" + PLACE + "/{server_id}"
+
+
+async def _id_and_title(call: Call, name: str, argument: str) -> str:
+    host = await host_named(call.api, name, argument)
+    call.notes["host"] = host.name
+    return host.id
+
+
+ChartedServer = Annotated[ServerUuid, Lookup(_id_and_title, takes=HostName, alias="host")]
+"""As ServerId, and the result names a host that was given by name, for the chart's title."""
 
 
 class Window(TypedDict, total=False):
-    start_date: Annotated[str, "ISO 8601; at most, and by default, 12 h ago"]
-    end_date: Timestamp
+    start_date: Annotated[PastTime, "Such as 2h or 14:00; at most 12 h ago"]
+    end_date: Annotated[PastTime, "Default: now"]
 
 
 def _readings(api: Api, server_id: str, window: Window) -> Readings:
@@ -31,14 +43,14 @@ def _result(readings: Readings, metric: str, statistics: object) -> Result:
 
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/cpu", keywords="processor load busy spike")
-async def get_cpu_usage(api: Api, server_id: ServerId, **window: Unpack[Window]) -> Result:
+async def get_cpu_usage(api: Api, server_id: ChartedServer, **window: Unpack[Window]) -> Result:
     """A server's CPU use in percent: current, mean, p95, the peak and its time, and a trend."""
     readings = _readings(api, server_id, window)
     return _result(readings, "cpu", await readings.usage("cpu"))
 
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/memory", keywords="ram leak oom swap")
-async def get_memory_usage(api: Api, server_id: ServerId, **window: Unpack[Window]) -> Result:
+async def get_memory_usage(api: Api, server_id: ChartedServer, **window: Unpack[Window]) -> Result:
     """A server's memory use in percent: current, mean, p95, the peak and its time, and a trend."""
     readings = _readings(api, server_id, window)
     return _result(readings, "memory", await readings.usage("memory"))
@@ -47,9 +59,9 @@ async def get_memory_usage(api: Api, server_id: ServerId, **window: Unpack[Windo
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk", keywords="space full free df storage")
 async def get_disk_usage(
     api: Api,
-    server_id: ServerId,
+    server_id: ChartedServer,
     device: Annotated[str, "Default: every device"] | None = None,
-    partition: Annotated[str, "Id from get_disk_info"] | None = None,
+    partition: Annotated[str, "Mount point or id"] | None = None,
     **window: Unpack[Window],
 ) -> Result:
     """How full a server's disks are: size, free space, percent used now and at peak, a trend."""
@@ -64,7 +76,9 @@ async def get_disk_usage(
             code="no_devices",
             next_action="See what it collects with get_collection_profile.",
         )
-    disks = await map_concurrently(lambda name: readings.disk(device=name), known[: 4 * MAX_DISKS])
+    disks = await each_disk(
+        [({"device": name}, readings.disk(device=name)) for name in known[: 4 * MAX_DISKS]]
+    )
     result = _result(readings, "disk_usage", disks)
     result.extra["devices_not_read"] = known[4 * MAX_DISKS :] or None
     return result
@@ -72,7 +86,7 @@ async def get_disk_usage(
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk-io", keywords="throughput iowait slow")
 async def get_disk_io(
-    api: Api, server_id: ServerId, device: str | None = None, **window: Unpack[Window]
+    api: Api, server_id: ChartedServer, device: str | None = None, **window: Unpack[Window]
 ) -> Result:
     """Read and write rates of each disk of a server: current, mean, p95, peak and a trend."""
     readings = _readings(api, server_id, window)
@@ -82,8 +96,8 @@ async def get_disk_io(
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/network/{{interface}}", keywords="bandwidth")
 async def get_network_traffic(
     api: Api,
-    server_id: ServerId,
-    interface: Annotated[str, "Id from get_network_interfaces, not a name"],
+    server_id: ChartedServer,
+    interface: Annotated[Text, "Name, such as eth0, or id"],
     **window: Unpack[Window],
 ) -> Result:
     """Traffic in and out of one interface, in bits a second: current, mean, p95, peak, a trend."""
@@ -91,9 +105,9 @@ async def get_network_traffic(
     return _result(readings, "traffic", await readings.traffic(interface))
 
 
-@mcp_tool_handler(READ, chart=True, everyday=True, uri=f"{URI}/summary", keywords="performance")
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/summary", keywords="performance")
 async def get_server_metrics_summary(
-    api: Api, server_id: ServerId, hours: Annotated[int, Ge(1), "At most 12"] = KEPT_HOURS
+    api: Api, server_id: ChartedServer, hours: Annotated[int, Ge(1), "At most 12"] = KEPT_HOURS
 ) -> Result:
     """CPU, memory, disks and network of a server in one call: current, mean, p95, peak, trend."""
     readings = Readings.last(api, server_id, hours)

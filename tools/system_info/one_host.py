@@ -1,4 +1,4 @@
-"""The inventory that each agent uploads. Reading it runs nothing on the host."""
+"""One server's inventory."""
 
 from typing import Annotated, Unpack
 
@@ -83,7 +83,7 @@ async def list_system_packages(
 
 @mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "network-interfaces", keywords="nic mac mtu")
 async def get_network_interfaces(api: Api, server_id: ServerId, **paging: Unpack[Paging]) -> object:
-    """A server's network interfaces, with the ids that get_network_traffic takes."""
+    """A server's network interfaces."""
     return await api.get("proc/interfaces/", server=server_id, **paging)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Unpack
 from annotated_types import MinLen
 from typing_extensions import TypedDict
 
+from tools.alpacon.names import Group
 from tools.alpacon.params import PLACE
 from utils.handler import DESTRUCTIVE, READ, WHOLE_ROWS, WRITE, Api, Confirm, mcp_tool_handler
 from utils.handler.params import Paging, Uuid, must
@@ -117,7 +118,7 @@ async def delete_iam_group(api: Api, group_id: Uuid) -> object:
 
 @mcp_tool_handler(READ, rows="id group_name user.id user.name role", uri="iam/memberships" + PLACE)
 async def list_iam_memberships(
-    api: Api, group_id: Uuid | None = None, **paging: Unpack[Paging]
+    api: Api, group_id: Group | None = None, **paging: Unpack[Paging]
 ) -> object:
     """Who is in which group, with the membership ids that remove_iam_member takes."""
     return await api.get(MEMBERSHIPS, group=group_id, **paging)

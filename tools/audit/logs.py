@@ -2,10 +2,20 @@
 
 from typing import Annotated, Unpack
 
+from tools.alpacon.history import ACTIVITY, TRANSFERS, Period, Scope, cursor_history
+from tools.alpacon.names import UserId
 from tools.alpacon.params import PLACE, ServerId
 from utils.client.pages import walk_cursor
-from utils.handler import READ, WHOLE_ROWS, Api, Call, Result, mcp_tool_handler
-from utils.handler.params import CursorPaging, Id, Paging, Uuid
+from utils.handler import READ, WHOLE_ROWS, Api, Call, Json, Result, mcp_tool_handler
+from utils.handler.params import CursorPaging, Id, Paging
+
+
+class LogWindow(Period, CursorPaging, total=False):
+    pass
+
+
+def _paging(window: LogWindow) -> Json:
+    return {"cursor": window.get("cursor"), "page_size": window.get("page_size")}
 
 
 @mcp_tool_handler(
@@ -16,14 +26,14 @@ from utils.handler.params import CursorPaging, Id, Paging, Uuid
 )
 async def list_activity_logs(
     call: Call,
-    user_id: Uuid | None = None,
+    user_id: UserId | None = None,
     app: Annotated[str, "As in a row, such as iam"] | None = None,
     model: Annotated[str, "As in a row, such as user"] | None = None,
-    **paging: Unpack[CursorPaging],
+    **window: Unpack[LogWindow],
 ) -> Result:
     """Who changed what in the workspace. Unless pagination.complete is true, there is more."""
-    query = {"user": user_id, "app": app, "model": model, **paging}
-    return await walk_cursor(call.api, "audit/activity/", call.budget, **query)
+    scope = Scope.of(user_id, None, window)
+    return await cursor_history(call, ACTIVITY, scope, app=app, model=model, **_paging(window))
 
 
 @mcp_tool_handler(READ, uri="audit/activity" + PLACE + "/{log_id}")
@@ -51,13 +61,13 @@ async def list_server_logs(
 async def list_webftp_logs(
     call: Call,
     server_id: ServerId | None = None,
-    user_id: Uuid | None = None,
+    user_id: UserId | None = None,
     action: Annotated[str, "Such as upload, download"] | None = None,
-    **paging: Unpack[CursorPaging],
+    **window: Unpack[LogWindow],
 ) -> Result:
     """Who moved which files. Unless pagination.complete is true, there is more."""
-    query = {"server": server_id, "user": user_id, "action": action, **paging}
-    return await walk_cursor(call.api, "history/webftp-logs/", call.budget, **query)
+    scope = Scope.of(user_id, server_id, window)
+    return await cursor_history(call, TRANSFERS, scope, action=action, **_paging(window))
 
 
 @mcp_tool_handler(

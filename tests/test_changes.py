@@ -1,0 +1,46 @@
+"""The change detector's misses and false alarms, on seeds that it was not tuned on."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.load_models import NOW, SCALE
+from tools.alpacon.changes import find_change
+
+
+def series(level, minutes=480, every=1):
+    ages = range(minutes, -1, -every)
+    return [(NOW - timedelta(minutes=age), level(age)) for age in ages]
+
+
+def change_in(points):
+    return find_change(points, SCALE, NOW - timedelta(hours=2))
+
+
+@pytest.mark.parametrize("every", [1, 5])
+def test_a_step_and_a_ramp_have_their_onsets(every):
+    step = change_in(series(lambda age: 60 if age <= 50 else 20, every=every))
+    assert (step.shape, step.before, step.after) == ("step", 20, 60)
+    assert step.onset == NOW - timedelta(minutes=50)
+    ramp = change_in(series(lambda age: 20 + max(100 - age, 0) * 0.4, every=every))
+    assert ramp.shape == "ramp"
+    assert abs(NOW - timedelta(minutes=100) - ramp.onset) <= timedelta(minutes=15)
+
+
+@pytest.mark.parametrize(
+    "level",
+    [
+        lambda age: 90,
+        lambda age: 90 if 30 < age < 90 else 20,
+        lambda age: 90 if age < 200 else 20,
+        lambda age: 90 if age < 3 else 20,
+    ],
+    ids=["always busy", "over already", "before the window", "a spike"],
+)
+def test_what_is_no_change(level):
+    assert change_in(series(level)) is None
+
+
+@pytest.mark.parametrize("minutes", [0, 5, 30, 61])
+def test_a_short_series_is_no_failure(minutes):
+    assert change_in(series(lambda age: 20, minutes)) is None
