@@ -248,3 +248,26 @@ async def test_each_question_fits_one_result_on_a_thousand_hosts():
             ):
                 result = await gateway.call(tool, **arguments)
                 assert shown in str(result) and len(str(result)) < 8000, tool
+
+
+async def test_commands_are_listed_by_person_and_time_page_by_page(sim, long_past, gateway):
+    asked = {"host": "db-01", "user": "user3", "since": "20h", "until": "10h", "limit": 3}
+    first = await gateway.call("list_commands", **asked)
+    second = await gateway.call("list_commands", **asked, **first["call_again_with"])
+    rows = first["data"]["results"] + second["data"]["results"]
+    assert [row["line"] for row in rows] == [f"job {n}" for n in range(12, 21, 2)]
+    assert "call_again_with" not in second and len(requests_to(sim, "events/commands")) == 2
+
+
+async def test_a_row_without_its_output_does_not_say_that_there_was_none(sim, story, gateway):
+    sim.world.variants.rows_hold_output = False
+    listed = await gateway.call("list_commands", host="cache-01")
+    (row,) = listed["data"]["results"]
+    assert "result" not in row and "get_command" in listed["note"] and row["username"]
+
+
+async def test_a_listed_output_does_not_show_its_commands_variables(sim, gateway):
+    record = past_command(sim.world, sim.world.host(DB), "printenv", sim.world.me, 60)
+    record["env"] = {"PLAIN": "made-up-value"}
+    sim.world.commands[record["id"]].run.output = "made-up-value\n"
+    assert "made-up" not in str(await gateway.data("list_commands"))

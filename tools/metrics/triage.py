@@ -55,6 +55,7 @@ async def triage_server(call: Call, server_id: ServerId) -> Json:
     missing: list[ApiError] = []
 
     async def server() -> Json:
+        # A list's row may lack fields of the record, so even a host found by name is read.
         try:
             record = await api.record(f"servers/servers/{server_id}/")
         except ApiError as error:

@@ -5,28 +5,16 @@ from typing import Annotated, Unpack
 from annotated_types import Ge
 from typing_extensions import TypedDict
 
-from tools.alpacon.hosts import host_named
-from tools.alpacon.params import PLACE, HostName, ServerId, ServerUuid
+from tools.alpacon.params import PLACE, ServerId
 from tools.alpacon.readings import KEPT_HOURS, MAX_DISKS, SHORTENED, Readings, each_disk
 from tools.alpacon.times import PastTime
 from utils.client.concurrency import gather_named
 from utils.errors import GatewayError
 from utils.handler import READ, Api, Call, Json, Result, mcp_tool_handler
 from utils.handler.params import Paging, Text
-from utils.handler.schema import Lookup
 from utils.shaping.rows import dig
 
 URI = "metrics" + PLACE + "/{server_id}"
-
-
-async def _id_and_title(call: Call, name: str, argument: str) -> str:
-    host = await host_named(call.api, name, argument)
-    call.notes["host"] = host.name
-    return host.id
-
-
-ChartedServer = Annotated[ServerUuid, Lookup(_id_and_title, takes=HostName, alias="host")]
-"""As ServerId, and the result names a host that was given by name, for the chart's title."""
 
 
 class Window(TypedDict, total=False):
@@ -38,38 +26,46 @@ def _readings(api: Api, server_id: str, window: Window) -> Readings:
     return Readings.between(api, server_id, window.get("start_date"), window.get("end_date"))
 
 
-def _result(readings: Readings, metric: str, statistics: object) -> Result:
-    return Result({"metric_type": metric, "statistics": statistics}, note=readings.note)
+def _name(call: Call, server_id: str) -> str | None:
+    """For the chart's title, where the caller gave a name."""
+    return call.found[server_id].name if server_id in call.found else None
+
+
+def _result(call: Call, readings: Readings, metric: str, statistics: object) -> Result:
+    data = {"host": _name(call, readings.server_id), "metric_type": metric}
+    return Result(data | {"statistics": statistics}, note=readings.note)
 
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/cpu", keywords="processor load busy spike")
-async def get_cpu_usage(api: Api, server_id: ChartedServer, **window: Unpack[Window]) -> Result:
+async def get_cpu_usage(call: Call, server_id: ServerId, **window: Unpack[Window]) -> Result:
     """A server's CPU use in percent: current, mean, p95, the peak and its time, and a trend."""
-    readings = _readings(api, server_id, window)
-    return _result(readings, "cpu", await readings.usage("cpu"))
+    readings = _readings(call.api, server_id, window)
+    return _result(call, readings, "cpu", await readings.usage("cpu"))
 
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/memory", keywords="ram leak oom swap")
-async def get_memory_usage(api: Api, server_id: ChartedServer, **window: Unpack[Window]) -> Result:
+async def get_memory_usage(call: Call, server_id: ServerId, **window: Unpack[Window]) -> Result:
     """A server's memory use in percent: current, mean, p95, the peak and its time, and a trend."""
-    readings = _readings(api, server_id, window)
-    return _result(readings, "memory", await readings.usage("memory"))
+    readings = _readings(call.api, server_id, window)
+    return _result(call, readings, "memory", await readings.usage("memory"))
 
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk", keywords="space full free df storage")
 async def get_disk_usage(
-    api: Api,
-    server_id: ChartedServer,
+    call: Call,
+    server_id: ServerId,
     device: Annotated[str, "Default: every device"] | None = None,
     partition: Annotated[str, "Mount point or id"] | None = None,
     **window: Unpack[Window],
 ) -> Result:
     """How full a server's disks are: size, free space, percent used now and at peak, a trend."""
-    readings = _readings(api, server_id, window)
+    readings = _readings(call.api, server_id, window)
     if device or partition:
         disk = await readings.disk(device=device or None, partition=partition or None)
-        return _result(readings, "disk_usage", [disk])
-    known = dig(await api.get("metrics/realtime/disk-usage/device/", server=server_id), "devices")
+        return _result(call, readings, "disk_usage", [disk])
+    known = dig(
+        await call.api.get("metrics/realtime/disk-usage/device/", server=server_id), "devices"
+    )
     if not known or not isinstance(known, list):
         raise GatewayError(
             "The server reports no disk devices.",
@@ -79,45 +75,45 @@ async def get_disk_usage(
     disks = await each_disk(
         [({"device": name}, readings.disk(device=name)) for name in known[: 4 * MAX_DISKS]]
     )
-    result = _result(readings, "disk_usage", disks)
+    result = _result(call, readings, "disk_usage", disks)
     result.extra["devices_not_read"] = known[4 * MAX_DISKS :] or None
     return result
 
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk-io", keywords="throughput iowait slow")
 async def get_disk_io(
-    api: Api, server_id: ChartedServer, device: str | None = None, **window: Unpack[Window]
+    call: Call, server_id: ServerId, device: str | None = None, **window: Unpack[Window]
 ) -> Result:
     """Read and write rates of each disk of a server: current, mean, p95, peak and a trend."""
-    readings = _readings(api, server_id, window)
-    return _result(readings, "disk_io", await readings.disk_io(device))
+    readings = _readings(call.api, server_id, window)
+    return _result(call, readings, "disk_io", await readings.disk_io(device))
 
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/network/{{interface}}", keywords="bandwidth")
 async def get_network_traffic(
-    api: Api,
-    server_id: ChartedServer,
+    call: Call,
+    server_id: ServerId,
     interface: Annotated[Text, "Name, such as eth0, or id"],
     **window: Unpack[Window],
 ) -> Result:
     """Traffic in and out of one interface, in bits a second: current, mean, p95, peak, a trend."""
-    readings = _readings(api, server_id, window)
-    return _result(readings, "traffic", await readings.traffic(interface))
+    readings = _readings(call.api, server_id, window)
+    return _result(call, readings, "traffic", await readings.traffic(interface))
 
 
 @mcp_tool_handler(READ, chart=True, uri=f"{URI}/summary", keywords="performance")
 async def get_server_metrics_summary(
-    api: Api, server_id: ChartedServer, hours: Annotated[int, Ge(1), "At most 12"] = KEPT_HOURS
+    call: Call, server_id: ServerId, hours: Annotated[int, Ge(1), "At most 12"] = KEPT_HOURS
 ) -> Result:
     """CPU, memory, disks and network of a server in one call: current, mean, p95, peak, trend."""
-    readings = Readings.last(api, server_id, hours)
+    readings = Readings.last(call.api, server_id, hours)
     metrics: Json = await gather_named(
         cpu=readings.usage("cpu"),
         memory=readings.usage("memory"),
         disks=readings.disks(),
         network=readings.network(),
     )
-    data = {"hours": min(hours, KEPT_HOURS), "metrics": metrics}
+    data = {"host": _name(call, server_id), "hours": min(hours, KEPT_HOURS), "metrics": metrics}
     return Result(data, note=SHORTENED if hours > KEPT_HOURS else None)
 
 
