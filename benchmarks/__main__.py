@@ -1,4 +1,7 @@
-"""Install the gateway and the peer side by side, and run the benchmarks. Exits 1 on a shortfall."""
+"""Run benchmarks, each of which prints a Markdown table. Exits 1 on a shortfall.
+
+The gateway and the peer are installed side by side, unless their programs are given.
+"""
 
 import asyncio
 import contextlib
@@ -10,12 +13,13 @@ from pathlib import Path
 
 import click
 
-from benchmarks.drivers import Side
+from benchmarks.parts import Setup, Side
 from tests.support import ROOT
 
 PEER = "alpacon-mcp==1.20.0"
-WITH_PEER = ("compare", "jobs", "every_tool", "scale", "profiles")
-PARTS = (*WITH_PEER, "faults", "failover", "conformance")
+WITH_PEER = ("compare", "jobs", "every_tool", "sizes", "profiles")
+PARTS = (*WITH_PEER, "scale", "network", "faults", "failover", "conformance", "clients")
+PROGRAM = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def install(folder: Path, python: str, *requirement: str | Path) -> Path:
@@ -25,38 +29,47 @@ def install(folder: Path, python: str, *requirement: str | Path) -> Path:
     return folder / "bin"
 
 
-def compare(gateway: Side, peer: Side) -> bool:
-    command = [sys.executable, "-m", "benchmarks.compare", "--rounds", "15"]
-    for side in (gateway, peer):
-        command += [f"--{side.name}", side.program, f"--{side.name}-http", f"{side.program}-http"]
-    return subprocess.run(command, cwd=ROOT).returncode == 0
-
-
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--python", default="3.12", help="The interpreter for both. The peer needs 3.12.")
-def main(parts: tuple[str, ...], python: str) -> None:
-    parts, short = parts or PARTS, []
+@click.option("--gateway", type=PROGRAM, help="An alpacon-gateway, with its two servers beside it.")
+@click.option("--peer", type=PROGRAM, help="An alpacon-mcp, likewise.")
+@click.option("--node-packages", type=Path, help="A folder in which to keep what npm installs.")
+@click.option(
+    "--only", default="", help="One interface, journal, job or client of a part, by name."
+)
+@click.option("--quick", is_flag=True, help="Small inputs, to see that a part works.")
+def main(
+    parts: tuple[str, ...],
+    python: str,
+    gateway: Path | None,
+    peer: Path | None,
+    node_packages: Path | None,
+    only: str,
+    quick: bool,
+) -> None:
+    parts, fell_short = parts or PARTS, []
     with tempfile.TemporaryDirectory() as scratch:
-        ours = ["--reinstall-package", "alpacon-gateway", "-c", ROOT / "constraints.txt", ROOT]
-        gateway = Side(
-            "gateway", f"{install(Path(scratch, 'gateway'), python, *ours)}/alpacon-gateway"
+        if not gateway:
+            ours = ["--reinstall-package", "alpacon-gateway", "-c", ROOT / "constraints.txt"]
+            programs = install(Path(scratch, "gateway"), python, *ours, f"{ROOT}[postgres]")
+            gateway = programs / "alpacon-gateway"
+        if not peer and set(parts) & set(WITH_PEER):
+            peer = install(Path(scratch, "peer"), python, PEER) / "alpacon-mcp"
+        setup = Setup(
+            Side("gateway", str(gateway.absolute())),
+            Side("peer", str(peer.absolute()) if peer else ""),
+            quick,
+            node_packages.absolute() if node_packages else None,
+            only,
         )
-        peer = Side("peer", f"{scratch}/peer/bin/alpacon-mcp")
-        if set(parts) & set(WITH_PEER):
-            install(Path(scratch, "peer"), python, PEER)
         for part in parts:
             print(f"## {part}\n", flush=True)
             Path(scratch, part, "home").mkdir(parents=True)
             with contextlib.chdir(Path(scratch, part)):
-                if part == "compare":
-                    passed = compare(gateway, peer)
-                else:
-                    passed = asyncio.run(
-                        importlib.import_module(f"benchmarks.{part}").main(gateway, peer)
-                    )
-            short += [part] * (not passed)
-    sys.exit(f"Fell short: {', '.join(short)}" if short else 0)
+                if not asyncio.run(importlib.import_module(f"benchmarks.{part}").main(setup)):
+                    fell_short.append(part)
+    sys.exit(f"Fell short: {', '.join(fell_short)}" if fell_short else 0)
 
 
 main()

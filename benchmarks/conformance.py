@@ -4,7 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
-from benchmarks.drivers import Side, listening, pinned
+from benchmarks.drivers import listening, pinned
+from benchmarks.parts import Setup
 from tests.support import eventually, free_port, is_listening
 
 PACKAGES = (
@@ -68,7 +69,8 @@ def inspects(target: list[str], era: str) -> bool:
     return "triage_server" in listed and ran["result"] == "db-01\n"
 
 
-async def main(gateway: Side, peer: Side) -> bool:
+async def main(setup: Setup) -> bool:
+    gateway = setup.gateway
     subprocess.run(["npm", "install", "--silent", "--prefix", ".", *PACKAGES], check=True)
     port, results = free_port(), {}
     url, stdio = f"http://127.0.0.1:{port}", [gateway.program, "-e", "ALPACON_MCP_DEMO=true"]

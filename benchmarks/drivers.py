@@ -14,23 +14,21 @@ from typing import Any, TypeVar
 import psutil
 
 from benchmarks.compare import HELLO, Stdio, World, connect
+from benchmarks.parts import Side
 from benchmarks.sign_in import sign_in
+from simulator.access import SESSIONS
+from simulator.demo import remote_flags
 from simulator.server import Simulator
-from tests.support import free_port
+from tests.remote.cluster import User
+from tests.support import LATER, free_port
+from tools.catalog import CATALOG
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
 WHERE = {"workspace": "demo", "region": "ap1"}
+UNATTENDED = {"ALPACON_MCP_CONFIRM": "never"}
 QUIET: Json = {"stderr": subprocess.DEVNULL}
-
-
-@dataclass(frozen=True)
-class Side:
-    """An installed server: the gateway or the peer."""
-
-    name: str
-    program: str
 
 
 @dataclass
@@ -60,8 +58,12 @@ class Driver:
         return Answer(text, bool(result.get("isError")))
 
     def peak_mb(self) -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return peak_mb_of(self.process.pid)
+
+
+def peak_mb_of(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def pinned(variables: dict[str, str]) -> dict[str, str]:
@@ -71,25 +73,41 @@ def pinned(variables: dict[str, str]) -> dict[str, str]:
 
 
 def local_variables(sim: Simulator) -> dict[str, str]:
-    return pinned(sim.variables(sim.world.issue_token("login")))
+    return pinned(sim.variables(sim.world.issue_token("login")) | UNATTENDED)
+
+
+def remote_variables(sim: Simulator, port: int) -> dict[str, str]:
+    """For the gateway's replicas behind one port, with the simulator as their Auth0."""
+    flags = remote_flags(sim, f"http://127.0.0.1:{port}")
+    sim.world.tenant.token_life_s = 3600
+    named = ("auth0_domain", "auth0_client_id", "auth0_client_secret")
+    return pinned(sim.variables() | UNATTENDED | {name.upper(): flags[name] for name in named}) | {
+        "ALPACON_ACCOUNT_URL": flags["account_url"],
+        "ALPACON_MCP_GRANT_SECRET": flags["grant_secret"],
+        "ALPACON_MCP_RESOURCE_URL": flags["resource_url"],
+    }
+
+
+def signed_in(port: int) -> str:
+    return str(User(f"http://127.0.0.1:{port}").sign_in().tokens["access_token"])
+
+
+def work_session(sim: Simulator) -> str:
+    """An active one for the whole fleet, which a remote user needs."""
+    servers = [host.ref for host in sim.world.hosts.values()]
+    terms = {"scopes": ["command", "webftp"], "sudo_policies": [], "expires_at": LATER}
+    about = {"description": "A benchmark", "status": "active", "assigned_user": sim.world.me}
+    return str(sim.world.add(SESSIONS, servers=servers, **terms, **about)["id"])
+
+
+def last_message(reply: bytes) -> Json:
+    """Of a reply over HTTP, which is JSON or a stream of events."""
+    return json.loads(reply if reply.startswith(b"{") else reply.rpartition(b"\ndata: ")[2])
 
 
 async def timed(work: Awaitable[T]) -> tuple[T, float]:
     began = time.perf_counter()
     return await work, (time.perf_counter() - began) * 1000
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Markdown, ready for the docs."""
-
-    def cell(value: object) -> str:
-        if isinstance(value, float):
-            return f"{value:,.{0 if value >= 100 else 1}f}"
-        return f"{value:,}" if isinstance(value, int) else "-" if value is None else str(value)
-
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(cell, row))} |", flush=True)
-    print()
 
 
 class OverStdio(Driver):
@@ -118,18 +136,21 @@ async def stdio(
         driver.rpc.send(method="notifications/initialized")
         yield driver
     finally:
+        if child.returncode is not None:
+            raise SystemExit(f"{command[0]} ended by itself, with {child.returncode}")
         child.kill()
         await child.wait()
 
 
 @contextlib.contextmanager
-def listening(program: str, env: dict[str, str], port: int) -> Any:
+def listening(program: str | Sequence[str], env: dict[str, str], port: int, **options: Any) -> Any:
     address = {"ALPACON_MCP_HOST": "127.0.0.1", "ALPACON_MCP_PORT": str(port)}
-    process = psutil.Popen([program], env=env | address, stdout=subprocess.DEVNULL, **QUIET)
+    process = psutil.Popen(program, env=env | address, stdout=subprocess.DEVNULL, **QUIET | options)
     try:
         yield process
     finally:
         process.kill()
+        process.wait()
 
 
 class OverSse(Driver):
@@ -171,7 +192,7 @@ class OverHttp(Driver):
         self.connection = await connect(port, bearer)
 
     async def ask(self, method: str, params: Json) -> Json:
-        return json.loads(await self.connection.post(method, params))["result"]
+        return last_message(await self.connection.post(method, params))["result"]
 
 
 @contextlib.asynccontextmanager
@@ -186,7 +207,7 @@ async def remote(side: Side, sim: Simulator) -> AsyncIterator[Driver]:
         3600,
     )
     tenant.claim_overrides = {"azp": "client", "scope": "openid profile email offline_access"}
-    env = pinned(sim.variables()) | {
+    env = pinned(sim.variables() | UNATTENDED) | {
         "SSL_CERT_FILE": world.env["SSL_CERT_FILE"],
         "AUTH0_DOMAIN": world.issuer.removeprefix("https://"),
         "AUTH0_CLIENT_ID": "client",
@@ -198,6 +219,25 @@ async def remote(side: Side, sim: Simulator) -> AsyncIterator[Driver]:
         await driver.open(port, sign_in(port, world.issuer, tenant.issue_jwt()))
         yield driver
     world.process.kill()
+
+
+class InWorkSession(OverHttp):
+    session_id: str
+
+    async def call(self, tool: str, /, **arguments: Any) -> Answer:
+        if "work_session_id" in CATALOG.everything(remote=True).reachable[tool].parameters:
+            arguments["work_session_id"] = self.session_id
+        return await super().call(tool, **arguments)
+
+
+@contextlib.asynccontextmanager
+async def remote_with_work_session(side: Side, sim: Simulator) -> AsyncIterator[Driver]:
+    driver, port = InWorkSession(), free_port()
+    driver.session_id = work_session(sim)
+    with listening(f"{side.program}-http", remote_variables(sim, port), port) as driver.process:
+        (await connect(port, "")).writer.close()
+        await driver.open(port, signed_in(port))
+        yield driver
 
 
 SERVED: dict[str, Callable[[Side, Simulator], Any]] = {
@@ -219,5 +259,13 @@ class FromShell(Driver):
         child = await asyncio.create_subprocess_exec(
             *command, env=self._env, stdout=subprocess.PIPE
         )
-        text = (await child.communicate())[0].decode()
-        return Answer(text, child.returncode in (1, 2, 3))
+        ended = asyncio.ensure_future(child.communicate())
+        while not ended.done():
+            with contextlib.suppress(OSError, IndexError):  # it has just exited
+                self._peak_mb = peak_mb_of(child.pid)
+            await asyncio.wait([ended], timeout=0.02)
+        return Answer(ended.result()[0].decode(), child.returncode in (1, 2, 3))
+
+    def peak_mb(self) -> float:
+        """Of the last call."""
+        return self._peak_mb

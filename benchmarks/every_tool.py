@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import drivers
-from benchmarks.drivers import WHERE, Driver, Side, table, timed
+from benchmarks.drivers import WHERE, Driver, timed
+from benchmarks.parts import Setup, Side, table
 from simulator.seed import populate
 from simulator.server import Simulator
 from tests.scenes import arguments_for, set_the_stage
@@ -77,17 +78,20 @@ async def measure_all(
     return results
 
 
-async def main(gateway: Side, peer: Side) -> bool:
+async def main(setup: Setup) -> bool:
+    gateway, peer = setup.gateway, setup.peer
     interfaces = drivers.SERVED | {
-        "call": lambda side, sim: contextlib.nullcontext(drivers.FromShell(side, sim))
+        "shell": lambda side, sim: contextlib.nullcontext(drivers.FromShell(side, sim))
     }
     rows, slower, complete = [], [], True
-    for name, start in interfaces.items():
+    for name in filter(setup.wants, interfaces):
         specs = [*CATALOG.everything(remote=name == "remote HTTP").reachable.values()]
-        sides, rounds = ([gateway], 1) if name == "call" else ([gateway, peer], ROUNDS)
-        results = await measure_all(start, sides, specs, rounds)
+        sides, rounds = ([gateway], 1) if name == "shell" else ([gateway, peer], ROUNDS)
+        results = await measure_all(interfaces[name], sides, specs, 1 if setup.quick else rounds)
         ours, theirs = results[gateway], results.get(peer, {})
-        complete &= len(ours) == len(specs)
+        if failed := [spec.name for spec in specs if spec.name not in ours]:
+            print(f"Through {name}, these failed: {', '.join(failed)}\n")
+            complete = False
         ratios = {tool: theirs[tool] / ours[tool] for tool in theirs if tool in ours}
         medians = [statistics.median(f.values()) if f else None for f in (ours, theirs, ratios)]
         behind = [[name, tool, ours[tool], theirs[tool]] for tool in ratios if ratios[tool] < 1]

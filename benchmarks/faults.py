@@ -1,178 +1,95 @@
-"""Mixed calls under injected 429s, 5xx, resets, stalls, cut bodies and cancellations.
+"""Calls under injected 429s, 5xx, resets, stalls, cut bodies and cancellations.
+
+Mixed calls go to one gateway. Runs go to two that share a journal and are killed by turns: local
+ones on SQLite, then remote replicas on PostgreSQL, which is itself restarted once.
 
 The seed fixes the calls and the sequence of faults; which request meets which depends on timing.
 """
 
 import asyncio
-import json
+import contextlib
 import random
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from starlette.requests import Request as RawRequest
-from starlette.responses import Response
-
-from benchmarks.drivers import Json, OverStdio, Side, local_variables, stdio
+from benchmarks.drivers import Json, local_variables, remote_variables, signed_in, work_session
+from benchmarks.interrupted_runs import Stage, run_stories
+from benchmarks.mixed_calls import FAULT_RATE, UNDER_FAULTS, URL_SECRETS, mixed_calls
+from benchmarks.parts import Setup, table
+from benchmarks.replicas import LocalReplica, RemoteReplica, Replica
 from simulator.server import Simulator
-from simulator.shell import read_file
-from simulator.web import Request
-from tests.support import API, DB, WEB
+from tests.postgres import Postgres
+from tests.support import free_port
 
-FAULT_RATE, CANCEL_RATE, AT_ONCE, HANG_S = 0.08, 0.05, 16, 60
-MOST_GROWTH_MB, MOST_FILES = 10, 160
-ENV_SECRET = "an-env-value-that-is-secret"
+CALLS_PER_KILL = 200
+LOG = Path("replicas.log")
 
-Plan = tuple[str, Json, Callable[[Json], bool]]  # tool, arguments, what a success must mean
+Findings = tuple[dict[str, Any], list[str]]  # a run's figures, and what went wrong
 
 
-class Ledger(Simulator):
-    """Counts each distinct write that takes effect."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.applied: Counter[str] = Counter()
-
-    async def _answer(self, raw: RawRequest, request: Request) -> Response:
-        response = await super()._answer(raw, request)
-        writes = request.method != "GET" or request.path.endswith("/upload/")
-        if writes and request.path != "/api/webftp/downloads/":
-            self.applied[f"{request.method} {request.path} {json.dumps(request.body)}"] += 1
-        return response
+async def on_sqlite(command: Sequence[str], calls: int, seed: int) -> Findings:
+    async with contextlib.AsyncExitStack() as stack:
+        sim, log = stack.enter_context(Simulator()), stack.enter_context(LOG.open("a"))
+        env = local_variables(sim) | UNDER_FAULTS
+        replicas = [LocalReplica(command, env, log) for _ in range(2)]
+        await _start(replicas, stack)
+        secrets = [env["ALPACON_MCP_AP1_DEMO_TOKEN"], *URL_SECRETS]
+        return await _under_faults(Stage(sim, replicas, {}, secrets), calls, seed)
 
 
-def plans(sim: Ledger, tag: str) -> list[Callable[[], Plan]]:
-    world, host, line = sim.world, {"server_id": WEB}, f"echo {tag}"
-    notes = world.tables["servers/notes"]
-
-    def ran_on(*names: str) -> bool:
-        return all((name, line) in world.runs for name in names)
-
-    def on_note(tool: str, arguments: Json, holds: Callable[[Json | None], bool]) -> Plan:
-        note_id = world.add("servers/notes", content="old")["id"]
-        return tool, arguments | {"note_id": note_id}, lambda _: holds(notes.get(note_id))
-
-    return [
-        lambda: (
-            "execute_command",
-            host | {"command": line, "env": {"KEY": ENV_SECRET}},
-            lambda data: ran_on("web-01") and data["result"] == f"{tag}\n",
-        ),
-        lambda: (
-            "execute_command_multi_server",
-            {"server_ids": [WEB, DB, API], "command": line},
-            lambda _: ran_on("web-01", "db-01", "api-01"),
-        ),
-        lambda: (
-            "create_server_note",
-            host | {"content": tag},
-            lambda d: notes[d["id"]]["content"] == tag,
-        ),
-        lambda: on_note("update_server_note", {"content": tag}, lambda note: tag in str(note)),
-        lambda: on_note("delete_server_note", {}, lambda note: note is None),
-        lambda: (
-            "write_remote_file",
-            host | {"path": f"/srv/{tag}", "content": tag},
-            lambda _: read_file(world.host(WEB), f"/srv/{tag}") == tag.encode(),
-        ),
-        lambda: (
-            "webftp_download_file",
-            {
-                "server_id": API,
-                "remote_file_path": "/etc/os-release",
-                "local_file_path": f"got/{tag}",
-            },
-            lambda _: Path("got", tag).exists(),
-        ),
-        lambda: ("get_server", {"server_id": DB}, lambda data: data["name"] == "db-01"),
-        lambda: ("list_webhooks", {"fields": ["all"]}, lambda data: data["count"] == 3),
-        lambda: ("list_commands", {"fields": ["all"], "limit": 3}, lambda data: "results" in data),
-        lambda: ("get_cpu_usage", host, lambda data: data["statistics"]["samples"] > 700),
-    ]
+async def on_postgres(command: Sequence[str], calls: int, seed: int) -> Findings:
+    async with contextlib.AsyncExitStack() as stack:
+        sim, log = stack.enter_context(Simulator()), stack.enter_context(LOG.open("a"))
+        database, ports = stack.enter_context(Postgres()), [free_port(), free_port()]
+        env = remote_variables(sim, ports[0]) | UNDER_FAULTS | {"ALPACON_MCP_JOURNAL": database.url}
+        replicas = [RemoteReplica(command, env, log) for _ in ports]
+        for replica, port in zip(replicas, ports, strict=True):
+            replica.port, replica.public_port = port, ports[0]
+        await _start(replicas, stack)
+        bearer = signed_in(ports[0])
+        for replica in replicas:
+            replica.bearer = bearer
+        common: Json = {"work_session_id": work_session(sim)}
+        stage = Stage(sim, replicas, common, [bearer, *URL_SECRETS])
+        return await _under_faults(stage, calls, seed, halfway=database.restart)
 
 
-async def play(sim: Ledger, driver: OverStdio, seed: int, number: int) -> tuple[str, str]:
-    """One call's outcome, and its text."""
-    dice = random.Random(f"{seed}/{number}")
-    tool, arguments, holds = dice.choice(plans(sim, f"tag-{number}-"))()
-    request, answer = driver.start("tools/call", {"name": tool, "arguments": arguments})
-    if dice.random() < CANCEL_RATE:
-        await asyncio.sleep(dice.random() / 20)
-        driver.rpc.send(method="notifications/cancelled", params={"requestId": request})
-        return "cancelled", ""
-    try:
-        result = (await asyncio.wait_for(answer, HANG_S))["result"]["structuredContent"]
-    except TimeoutError:
-        return "HANG", ""
-    outcome = result.get("error_code") or result["status"]
-    if outcome == "success" and not holds(result.get("data")):
-        outcome = "FALSE SUCCESS"
-    said_not_sent = outcome in ("unreachable", "http_429") and "command_id" not in result
-    if (
-        tool == "execute_command"
-        and said_not_sent
-        and ("web-01", arguments["command"]) in sim.world.runs
-    ):
-        outcome = "FALSE FAILURE"
-    return outcome.upper() if outcome == "internal_error" else outcome, json.dumps(result)
+async def _start(replicas: Sequence[Replica], stack: contextlib.AsyncExitStack) -> None:
+    for replica in replicas:
+        stack.push_async_callback(replica.kill)
+    await asyncio.gather(*(replica.start() for replica in replicas))
 
 
-async def run(command: Sequence[str], calls: int, seed: int) -> tuple[dict[str, Any], list[str]]:
-    """The run's figures, and what went wrong."""
-    outcomes: Counter[str] = Counter()
-    with Ledger() as sim, Path("faults.log").open("w+") as log:
-        sim.faults.rate, sim.faults.dice = FAULT_RATE, random.Random(seed)
-        env = local_variables(sim) | {
-            "ALPACON_MCP_REQUEST_TIMEOUT": "0.5",
-            "ALPACON_MCP_LOG_LEVEL": "debug",
-        }
-        secrets = [env["ALPACON_MCP_AP1_DEMO_TOKEN"], ENV_SECRET, "simulated-secret", "Signature="]
-        async with stdio(command, env, stderr=log) as driver:
+async def _under_faults(
+    stage: Stage, calls: int, seed: int, halfway: Callable[[], None] | None = None
+) -> Findings:
+    faults = stage.sim.faults
+    faults.rate, faults.dice = FAULT_RATE, random.Random(seed)
+    await run_stories(stage, calls, seed, max(calls // CALLS_PER_KILL, 2), halfway)
+    logged = LOG.read_text()
+    if any(secret in logged for secret in stage.secrets):
+        stage.problems.append("a secret is in the log")
+    if "Traceback" in logged:
+        stage.problems.append(f"the log has a {logged[logged.index('Traceback') :][:3000]}")
+    LOG.unlink()
+    figures = {"calls": stage.calls, "faults": faults.injected, "commands": len(stage.accepted)}
+    return figures | dict(sorted(stage.tally.items())), stage.problems
 
-            async def phase(numbers: range) -> tuple[float, int]:
-                queue = iter(numbers)
 
-                async def worker() -> None:
-                    for number in queue:
-                        outcome, text = await play(sim, driver, seed, number)
-                        outcomes["LEAK" if any(s in text for s in secrets) else outcome] += 1
-
-                await asyncio.gather(*(worker() for _ in range(AT_ONCE)))
-                await asyncio.sleep(1)
-                return driver.process.memory_info().rss / 2**20, driver.process.num_fds()
-
-            warm, end = await phase(range(calls // 4)), await phase(range(calls // 4, calls))
-        logged = Path("faults.log").read_text()
-        whole = read_file(sim.world.host(API), "/etc/os-release")
-
-    checks = {
-        "a write was applied twice": max(sim.applied.values()) > 1,
-        "a secret or an error is in the log": any(text in logged for text in (*secrets, "ERROR")),
-        "a download is damaged": any(
-            path.read_bytes() != whole for path in Path().glob("got/tag-*")
-        ),
-        "a fragment was left": any(Path().rglob("*.part")),
-        "memory grew": end[0] - warm[0] > MOST_GROWTH_MB,
-        "connections piled up": end[1] > MOST_FILES,
+async def main(setup: Setup) -> bool:
+    local, remote = [setup.gateway.program], [f"{setup.gateway.program}-http"]
+    scenarios = {
+        "Mixed calls": (mixed_calls, local, 2000),
+        "Runs on SQLite": (on_sqlite, local, 4000),
+        "Runs on PostgreSQL": (on_postgres, remote, 4000),
     }
-    problems = [*filter(str.isupper, outcomes), *(text for text, found in checks.items() if found)]
-    figures = {
-        "calls": calls,
-        "faults": sim.faults.injected,
-        "writes applied": len(sim.applied),
-        "outcomes": dict(outcomes.most_common()),
-        "MB after a quarter and at the end": [round(warm[0], 1), round(end[0], 1)],
-        "open files then": [warm[1], end[1]],
-    }
-    return figures, problems
-
-
-async def main(gateway: Side, peer: Side) -> bool:
-    figures, problems = await run([gateway.program], calls=10_000, seed=1)
-    print(
-        *(f"{name}: {value}" for name, value in figures.items()),
-        f"problems: {problems}\n",
-        sep="\n",
-    )
-    return not problems
+    is_clean = True
+    for name in filter(setup.wants, scenarios):
+        play, command, calls = scenarios[name]
+        figures, problems = await play(command, 400 if setup.quick else calls, seed=1)
+        table([name, "Count"], [*figures.items(), ("problems", len(problems))])
+        for problem in problems[:10]:
+            print(f"{problem}\n")
+        is_clean &= not problems
+    return is_clean

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from benchmarks.drivers import WHERE, Driver, Json, Side, local_variables, stdio, table, timed
+from benchmarks.drivers import WHERE, Driver, Json, local_variables, stdio, timed
+from benchmarks.parts import Side, table
 from simulator.seed import stable_id
 from simulator.server import Simulator
 from tests.support import DB

@@ -10,8 +10,9 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from benchmarks.compare import cpu_ms
-from benchmarks.drivers import SERVED, WHERE, Driver, Side, pinned, stdio, table, timed
-from benchmarks.scale import file_steps, simulator
+from benchmarks.drivers import SERVED, WHERE, Driver, pinned, stdio, timed
+from benchmarks.parts import Setup, Side, table
+from benchmarks.sizes import file_steps, simulator
 from simulator.server import Simulator
 from tests.support import WEB
 
@@ -82,7 +83,8 @@ async def cost_of_a_call(driver: Driver) -> list[float]:
     return [ms / CALLS, (cpu_ms(driver.process) - before) / CALLS]
 
 
-async def main(gateway: Side, peer: Side) -> bool:
+async def main(setup: Setup) -> bool:
+    gateway, peer = setup.gateway, setup.peer
     subprocess.run([*PY_SPY, "--version"], check=True, stdout=subprocess.DEVNULL)
     table(["Start", "Imports, ms", "Spent in"], [["stdio", *imports(gateway)]])
 
@@ -101,7 +103,9 @@ async def main(gateway: Side, peer: Side) -> bool:
     rows = []
     with simulator(10) as env:
         async with stdio([gateway.program], env) as driver:
-            for label, tool, arguments, _ in file_steps("1 GB", 2**30):
+            for label, tool, arguments, _ in file_steps(
+                *(("1 MB", 2**20) if setup.quick else ("1 GB", 2**30))
+            ):
                 before = cpu_ms(driver.process)
                 async with sampled(driver) as samples:
                     _, ms = await timed(driver.call(tool, **arguments))

@@ -61,7 +61,7 @@ class Simulator:
             ws="websockets-sansio",
             log_config=None,
             access_log=False,
-            timeout_keep_alive=60,
+            timeout_keep_alive=75,  # as nginx
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(
