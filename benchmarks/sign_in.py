@@ -23,14 +23,14 @@ class ConsentForm(HTMLParser):
         self.feed(page.partition("</form>")[0])
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = {name: value or "" for name, value in attrs}
-        field = {given["name"]: given.get("value", "")} if "name" in given else {}
+        attributes = {name: value or "" for name, value in attrs}
+        field = {attributes["name"]: attributes.get("value", "")} if "name" in attributes else {}
         if tag == "form":
-            self.action = given.get("action", "")
-        elif given.get("type") == "hidden":
+            self.action = attributes.get("action", "")
+        elif attributes.get("type") == "hidden":
             self.hidden |= field
-        elif (tag == "button" or given.get("type") == "submit") and self.button is None:
-            refuses = given.get("value", "").lower() in {"deny", "cancel", "no"}
+        elif (tag == "button" or attributes.get("type") == "submit") and self.button is None:
+            refuses = attributes.get("value", "").lower() in {"deny", "cancel", "no"}
             self.button = None if refuses else field
 
 

@@ -17,7 +17,7 @@ def nginx(front, replicas):
         site = site.replace(f"127.0.0.1:{usual}", f"127.0.0.1:{port}")
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     scratch = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
-    main = "daemon off; master_process off; pid nginx.pid; events {}"
+    main = "daemon off; master_process off; pid nginx.pid; events { worker_connections 4096; }"
     Path("nginx.conf").write_text(f"{main} http {{ {scratch}\n{site} }}")
     command = [NGINX, "-p", Path.cwd(), "-c", "nginx.conf", "-e", "nginx.log"]
     with subprocess.Popen(command) as process:

@@ -81,6 +81,7 @@ def test_metrics_have_a_port_of_their_own(sim):
     assert found["call_seconds_count", "list_servers"] == 2
     assert found["oauth_requests_total", "ok", "token"] == 1
     assert found["journal_transactions_total",] > found["journal_failures_total",] == 0
+    assert found["upstream_requests_total", "2xx"] >= 3
     assert sim.world.tenant.user not in text
     assert "list_servers" not in Path("server.log").read_text()  # the level still holds
 

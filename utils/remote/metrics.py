@@ -84,6 +84,13 @@ class _Readings(Collector):
             oauth.add_metric(labels, count)
         yield oauth
 
+        upstream = CounterMetricFamily(
+            f"{_PREFIX}upstream_requests", "To Alpacon, its storage and Auth0.", labels=["outcome"]
+        )
+        for outcome, count in self._runtime.http.outcomes.copy().items():
+            upstream.add_metric([outcome], count)
+        yield upstream
+
 
 @contextlib.contextmanager
 def serving_metrics(
