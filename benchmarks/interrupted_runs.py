@@ -16,6 +16,7 @@ from benchmarks.drivers import Json
 from benchmarks.replicas import Replica
 from simulator.command import Command
 from simulator.server import Simulator
+from simulator.web import iso
 
 CANCEL_RATE, AT_ONCE, MOST_STEPS = 0.15, 16, 5
 FLEET = "execute_command_multi_server"
@@ -50,6 +51,7 @@ class Story:
     arguments: Json
     is_held: bool
     """It waits for approval until both gateways have had the same call, so it cannot have ended."""
+    history: list[str] = field(default_factory=list)
 
     @classmethod
     def draw(cls, dice: random.Random, number: int, fleet: list[str]) -> "Story":
@@ -99,14 +101,21 @@ class Stage:
         self.sim.world.policy.holds = holds
 
     async def play(self, stories: Iterator[tuple[Story, random.Random]], calls: int) -> None:
+        told: dict[str, Story] = {}
+
         async def worker() -> None:
             while self.calls < calls:
-                await self._tell(*next(stories))
+                story, dice = next(stories)
+                told[story.tag] = story
+                await self._tell(story, dice)
 
         await asyncio.gather(*(worker() for _ in range(AT_ONCE)))
         for (host, line), commands in list(self.accepted.items()):
             if len(commands) > 1:
-                self.problems.append(f"SENT TWICE to {host}: {line}")
+                story = told[re.findall(r"story-\d+-", line)[0]]
+                times = [command.record["added_at"] for command in commands]
+                said = f"SENT TWICE to {host}, at {times}: {story.arguments}"
+                self.problems.append("\n".join([said, *story.history]))
 
     async def _tell(self, story: Story, dice: random.Random) -> None:
         def call(tool: str, arguments: Json, both: bool) -> Awaitable[list[Json | None]]:
@@ -152,11 +161,14 @@ class Stage:
         self.calls += 1
         cancel_after_s = 0.001 + dice.random() / 5 if dice.random() < CANCEL_RATE else None
         sent_before = {host for host in story.hosts if self._commands(story, host)[0]}
+        began_at = iso(time.time())
         try:
             answer = await replica.call(tool, arguments, cancel_after_s)
         except TimeoutError:
             self.problems.append(f"HANG in {tool} {arguments}")
             return None
+        how = f"{tool} on {self.replicas.index(replica)}, to be cancelled after {cancel_after_s}"
+        story.history.append(f"{began_at} to {iso(time.time())} {how}: {json.dumps(answer)[:500]}")
         if answer is None:
             self.tally["calls without an answer"] += 1
             return None
