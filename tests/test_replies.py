@@ -108,6 +108,7 @@ async def test_echoed_secrets_are_masked(gateway, alpacon, status):
 async def test_a_submit_that_gives_no_id_is_an_unknown_outcome(gateway, alpacon, reply):
     body = reply if isinstance(reply, str) else json.dumps(reply)
     route = alpacon.post("/api/events/commands/").respond(201, text=body)
+    alpacon.route().respond(403)  # neither the history nor a push channel settles it
     assert (await gateway.run("uptime"))["error_code"] == "outcome_unknown"
     assert route.call_count == 1
 

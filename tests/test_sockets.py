@@ -12,7 +12,7 @@ from tests.support import DB, WEB, connect, free_port, writes
 pytestmark = pytest.mark.anyio
 
 WRITES = {
-    "POST": ("execute_command", {"server_id": WEB, "command": "echo once"}),
+    "POST": ("create_server_note", {"server_id": WEB, "content": "once"}),
     "PATCH": ("update_server", {"server_id": WEB, "name": "renamed"}),
     "DELETE": ("unregister_server", {"server_id": DB, "auto": True}),
 }
@@ -71,8 +71,8 @@ async def test_a_write_dropped_on_a_reused_connection_is_not_sent_again(method):
 
 async def test_a_429_is_waited_out(sim, gateway):
     sim.fail("429", "POST", retry_after=1)
-    assert (await gateway.run("echo once"))["status"] == "success"
-    assert len(writes(sim)) == 2 and len(sim.world.runs) == 1
+    await gateway.data("create_server_note", server_id=WEB, content="once")
+    assert len(writes(sim)) == 2
 
 
 @pytest.mark.parametrize("fault", ["502", "reset", "cut-applied", "stall"])

@@ -1,7 +1,7 @@
 """The value given to a secret's name, in env, INI, YAML, JSON or XML text or on a command line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from utils.shaping.secrets.names import ENDINGS, VARIANT, Secrecy, is_secret, is_words, secrecy_of
@@ -52,8 +52,8 @@ class _Assignment:
     in_comment: bool
 
 
-def find_assignments(text: str, lowered: str) -> Iterator[Span]:
-    for cue in filter(lowered.__contains__, ENDINGS):
+def find_assignments(text: str, lowered: str, cues: Collection[str]) -> Iterator[Span]:
+    for cue in filter(cues.__contains__, ENDINGS):
         done = 0
         for match in compiled(f"(?x)({ENDINGS[cue]}){VARIANT}{_LINK}").finditer(lowered):
             if match.start() >= done:
@@ -115,6 +115,8 @@ def _in_context(secrecy: Secrecy, found: _Assignment, value: str, quoted: bool) 
     """Prose, paths and programs use these names too, so there the value has more to prove."""
     link, name = found.link.strip(), found.name
     doubtful = Secrecy.IF_NOT_A_WORD if secrecy is Secrecy.ALWAYS else Secrecy.IF_RANDOM
+    if link.endswith(","):
+        return secrecy if "define" in found.lead else Secrecy.NONE
     if not link:
         return _after_a_space(secrecy, found, value, quoted)
     if quoted or link == ">":
@@ -128,7 +130,10 @@ def _in_context(secrecy: Secrecy, found: _Assignment, value: str, quoted: bool) 
         is_prose = found.in_comment and " " in value
         if name == "passwd" or is_prose:  # the program of that name, or nsswitch.conf
             return Secrecy.NONE if " " in value else doubtful
-        return secrecy if found.starts_line else doubtful
+        starts_line = found.starts_line or found.lead.rstrip().endswith("\\n")  # as in JSON
+        return secrecy if starts_line else doubtful
+    if found.link.startswith("=") and found.link != link and not found.starts_line:
+        return doubtful  # `password= next_word` gives none
     if compiled(r"[A-Za-z_][A-Za-z_.:>-]*+[(\[](?:.*[)\],;:]|$)").match(value):  # a call
         return secrecy if found.link == "=" and found.starts_line else Secrecy.NONE
     is_program = name.startswith(("self.", "this.")) or found.lead.endswith(("$", "(", ", "))

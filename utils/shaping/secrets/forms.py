@@ -1,13 +1,13 @@
 """Secrets that their own form, or the words just before them, give away."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from utils.shaping.secrets.spans import Span, compiled, is_stand_in
 
 ALPACON_TOKEN = r"alp[as]t-[\w-]{8,}"
 
 _BASE64 = "[A-Za-z0-9+/]"
-_CRYPT = "[A-Za-z0-9./]"
+_CRYPT = "[A-Za-z0-9./+=]"
 _ARGUMENT = r"""(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s'";|&<>-][^\s'";|&<>]*+))"""
 _SAME_COMMAND = r"[^\n;|&]{0,200}?"
 
@@ -49,7 +49,7 @@ _TOKENS = {
 }
 # In the tables below, the group that matched is the secret.
 _EXACT_CASE = {
-    "$": rf"(\$(?:(?:1|5|6|7|y|gy|apr1|sha1|md5)\$(?:[\w./=,]{{1,64}}\$){{1,3}}{_CRYPT}{{20,}}+"
+    "$": rf"(\$(?:(?:1|5|6|7|y|gy|apr1|sha1|md5)\$(?:[\w./=,+]{{1,64}}\$){{1,3}}{_CRYPT}{{20,}}+"
     rf"|2[abxy]?\$\d\d\${_CRYPT}{{50,}}+|[PHS]\${_CRYPT}{{31,}}+"
     r"|(?:argon2(?:id|i|d)|scrypt|pbkdf2[\w-]{0,10})\$[\w$=,+/.]{30,}+))",
     "SHA": rf"SHA(?:(?:256|512)?\}}|-256\$(?=\d))({_BASE64}[\w+/=$:]{{26,}}+)",
@@ -60,6 +60,7 @@ _EXACT_CASE = {
     "@tcp(": r":([^\s:'\"]{1,128})@tcp\(",
     ":5432:": r"(?m):5432:[\w*-]{1,64}:[\w*.@-]{1,64}:(\S{1,256})[ \r]*$",  # .pgpass
     "mysql": rf"mysql\w{{0,10}} (?:{_SAME_COMMAND} )?-p{_ARGUMENT}",
+    " pass:": rf"-pass(?:in|out|word)? pass:{_ARGUMENT}",  # openssl
     "sshpass": rf"sshpass -p ?{_ARGUMENT}",
     "redis-cli": rf"redis-cli (?:{_SAME_COMMAND} )?-a {_ARGUMENT}",
     "curl ": rf"curl (?:{_SAME_COMMAND} )?(?:-u ?|--user[ =])['\"]?[\w.@-]{{0,64}}:([^\s'\"]++)",
@@ -82,14 +83,16 @@ _ANY_CASE = {
     "identified ": r"identified (?:with \w{1,40} )?(?:by|as) '([^'\n]{1,256})'",
 }
 
+FORM_CUES = (*_TOKENS, *_EXACT_CASE, *_ANY_CASE)
 
-def find_forms(text: str, lowered: str) -> Iterator[Span]:
-    for cue in filter(text.__contains__, _TOKENS):
+
+def find_forms(text: str, lowered: str, cues: Collection[str]) -> Iterator[Span]:
+    for cue in (cue for cue in _TOKENS if cue.lower() in cues):
         for match in compiled(_TOKENS[cue]).finditer(text):
             if _begins_a_word(text, match.start()) or _TOKENS[cue] is ALPACON_TOKEN:
                 yield match.span()
     for searched, table in ((text, _EXACT_CASE), (lowered, _ANY_CASE)):
-        for cue in filter(searched.__contains__, table):
+        for cue in (cue for cue in table if cue.lower() in cues):
             for match in compiled(table[cue]).finditer(searched):
                 start, end = match.span(match.lastindex or 0)
                 if cue == "$" or not is_stand_in(text[start:end]):

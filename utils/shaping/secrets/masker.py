@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 from utils.shaping.secrets.assignments import find_assignments
-from utils.shaping.secrets.forms import ALPACON_TOKEN, find_forms
-from utils.shaping.secrets.private_keys import find_private_keys
+from utils.shaping.secrets.cues import Cues
+from utils.shaping.secrets.forms import ALPACON_TOKEN, FORM_CUES, find_forms
+from utils.shaping.secrets.names import ENDINGS
+from utils.shaping.secrets.private_keys import KEY_CUES, find_private_keys
 from utils.shaping.secrets.spans import MASK, Span, compiled, masked, merged
 from utils.shaping.visible import OVERWRITTEN
 
@@ -14,6 +15,7 @@ SHORTEST_SECRET = 8  # masking anything shorter would mangle ordinary words
 LOOK_BEHIND = 2**14  # enough to see the BEGIN line from the end of any usual key
 _LOOK_AHEAD = 2**13
 _LONGEST_WINDOW = 2**20
+_CUES = Cues([*FORM_CUES, *ENDINGS, *KEY_CUES])
 _AS_LINE_BREAK = "\n".rjust(len(OVERWRITTEN))
 
 
@@ -32,19 +34,15 @@ class Masker:
     """Masks the `values` and Alpacon's tokens; with `known_forms`, every other secret too."""
 
     def __init__(self, values: Iterable[str], known_forms: bool) -> None:
-        self.values, self._known_forms = spellings(values), known_forms
+        self.values = spellings(values)
+        self._find_others = _known_forms if known_forms else _alpacon_tokens
 
     def find(self, text: str) -> list[Span]:
-        found = [_occurrences(text, value) for value in self.values if value in text]
-        if self._known_forms:
-            # Both copies keep every position: "İ" alone grows in lower case.
-            text = text.replace(OVERWRITTEN, _AS_LINE_BREAK)
-            lowered = text.replace("İ", "I").lower()
-            found += [find_forms(text, lowered), find_assignments(text, lowered)]
-            found.append(find_private_keys(text))
-        else:
-            found.append(match.span() for match in compiled(ALPACON_TOKEN).finditer(text))
-        return merged(chain(*found))
+        found = self._find_others(text)
+        for value in self.values:
+            if value in text:
+                found += _occurrences(text, value)
+        return merged(found) if found else found
 
     def mask(self, text: str) -> str:
         spans = self.find(text)
@@ -66,6 +64,23 @@ class Masker:
             yield masked(window, spans, done, end)
             window, done = window[max(end - LOOK_BEHIND, 0) :], min(end, LOOK_BEHIND)
         yield masked(window, _between(self.find(window), done, len(window)), done)
+
+
+def _known_forms(text: str) -> list[Span]:
+    # Both copies keep every position: "İ" alone grows in lower case.
+    text = text.replace(OVERWRITTEN, _AS_LINE_BREAK)
+    lowered = text.replace("İ", "I").lower()
+    if not (cues := _CUES.found_in(lowered)):
+        return []
+    return [
+        *find_forms(text, lowered, cues),
+        *find_assignments(text, lowered, cues),
+        *find_private_keys(text, cues),
+    ]
+
+
+def _alpacon_tokens(text: str) -> list[Span]:
+    return [match.span() for match in compiled(ALPACON_TOKEN).finditer(text)]
 
 
 def _occurrences(text: str, value: str) -> Iterator[Span]:

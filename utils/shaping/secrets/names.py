@@ -19,7 +19,8 @@ ENDINGS = {
 VARIANT = r"(?:_?\d{1,2}|[_-](?:prod|production|staging|dev|test|old|new|value|b64|base64))?"
 
 _NEVER = r"""(?x)
-    nopasswd$ | (?:by|com|sur|tres|over|under|multi|ask|proxy_|cgi_|wsgi_|grpc_|proxy)pass$
+    nopass(?:wd|word)$ | (?:ch|_k)passwd$
+  | (?:by|com|sur|tres|over|under|multi|ask|proxy_|cgi_|wsgi_|grpc_|proxy)pass$
   | (?:pub|public|publishable|host|gpg|cache|idempotency|primary|foreign|sort|partition|object
       |site|s3|ssh)[_.-]?key$
   | (?:page|next|continuation|sync|cancel)[_-]?token$
@@ -32,7 +33,7 @@ _ALWAYS = r"""(?x)
 """
 _SETTING = r"""(?ix)
     (?:yes|no|on|off|true|false|none|null|nil|undefined|unset|empty|required|optional|enabled?
-      |disabled?|auto|default|always|never|prompt|ask|string|str|[01~x!|>-]|-1|\(\w[\w\ ]*\)
+      |disabled?|auto|default|always|never|prompt|ask|string|str|bool|[01yn~x!|>-]|-1|\(\w[\w\ ]*\)
       |[{\[(][\s\]})]*|!vault\b.*|!!?[a-z]+\ \S+|(?:env|file):\S+)[,;]?$
 """
 _FILE = r"""(?x)
@@ -67,8 +68,10 @@ def is_secret(name: str, secrecy: Secrecy, value: str) -> bool:
         return False
     if compiled(_FILE).match(value) or (name.endswith("pwd") and value.startswith("/")):
         return False
+    if name.endswith("key") and compiled(r"[A-Z]++(?:_[A-Z]++)++$").match(value):  # a macro
+        return False
     if secrecy is Secrecy.IF_RANDOM:
-        return _looks_generated(value, bare_key=name == "key")
+        return _looks_generated(name, value)
     if secrecy is Secrecy.IF_NOT_A_WORD:
         return len(value) >= 6 and not is_words(value)
     return secrecy is Secrecy.ALWAYS
@@ -80,12 +83,13 @@ def is_words(value: str) -> bool:
     return compiled(f"(?:{words})++$").match(value) is not None
 
 
-def _looks_generated(value: str, bare_key: bool) -> bool:
+def _looks_generated(name: str, value: str) -> bool:
     if len(value) < 16 or compiled(_UUID).match(value) or compiled(r"(?i)sha\d+:").match(value):
         return False
     if " " in value:  # as in WordPress's salts
-        return len(value) >= 48 and len(compiled(r"[^\w\s]").findall(value)) > len(value) / 5
-    if bare_key and value in (value.lower(), value.upper()):  # a checksum or a fingerprint
+        symbols = len(compiled(r"[^\w\s]").findall(value))
+        return name.endswith(("_key", "_salt")) and len(value) >= 48 and symbols > len(value) / 5
+    if name == "key" and value in (value.lower(), value.upper()):  # a checksum or a fingerprint
         return False
     runs = compiled(r"[A-Za-z0-9+/]{12,}").findall(value)
     return any(len(compiled(r"\d+|[a-z][A-Z]").findall(run)) >= len(run) / 6 for run in runs)

@@ -1,6 +1,6 @@
 """The bodies of private keys: in a file, a diff, grep's output or a JSON string, whole or cut."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from utils.shaping.secrets.spans import Span, compiled
 
@@ -9,7 +9,7 @@ _BODY_START = (
     r"MII[A-Za-z0-9+/]{3}IBA(?:AK|DAN)|MHcCAQEE|MIGkAgEBBD|MIG[H2]AgEAMB|MC4CAQAwBQYDK2V"
     r"|b3BlbnNzaC1rZXktdjE"
 )
-_CUES = (
+KEY_CUES = (
     *("PRIVATE KEY", "Private-Lines", "IBAAK", "IBADAN", "MHcCAQEE", "AgEBBD", "AgEAMB"),
     *("MC4CAQAw", "b3BlbnNzaC1r"),
 )
@@ -17,7 +17,7 @@ _MARKER = (
     r"---- ?(?P<edge>BEGIN|END) (?P<label>[A-Z0-9 ]{1,40})-{4,5}|Private-Lines: \d+"
     rf"|(?<![A-Za-z0-9/])(?={_BODY_START})"
 )
-_LINE = r"(?:[^\n\\]++|\\(?!\\*+[nr]))*+(?:\n|(?:\\++[nr]){1,2}|\Z)"
+_LINE = r"(?:[^\n\\]++|\\++(?![nr]))*+(?:\n|(?:\\++[nr]){1,2}|\Z)"
 # A "+" that begins a line may be a diff's. Spaces join the lines of a key echoed without quotes.
 _FULL_LINE = (
     r"(?m)(?:(?<![A-Za-z0-9+/])(?!^\+)|(?<=^\+)|(?<=\\[nr]))(?<!\\)"
@@ -29,8 +29,8 @@ _MOST_OTHER_LINES = 5  # headers, blank lines, a diff's hunk line, a note that t
 _LONGEST_KEY = 2**16
 
 
-def find_private_keys(text: str) -> Iterator[Span]:
-    if not any(map(text.__contains__, _CUES)):
+def find_private_keys(text: str, cues: Collection[str]) -> Iterator[Span]:
+    if not any(cue.lower() in cues and cue in text for cue in KEY_CUES):
         return
     markers = list(compiled(_MARKER).finditer(text))
     for at, marker in enumerate(markers):
