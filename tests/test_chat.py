@@ -13,6 +13,8 @@ import pytest
 
 from tests.support import DB, ROOT, WEB, cli, environment, eventually, program, writes
 
+pytestmark = pytest.mark.slow
+
 
 class Messages(BaseHTTPRequestHandler):
     """A "model" that calls the tool it is told to as JSON, and otherwise repeats what it got."""
@@ -109,6 +111,7 @@ def chat(sim):
     terminal.wait()  # `close` gives a process a tenth of a second, and raises if it takes longer
     terminal.close()
     api.shutdown()
+    api.server_close()
 
 
 def test_reads_run_and_every_write_asks_first(sim, chat):

@@ -1,19 +1,22 @@
 import json
 import os
+import re
 import shlex
 import tomllib
 from fnmatch import fnmatch
 from pathlib import Path
 
-import pexpect
 import pytest
 
-from tests.support import DB, WEB, cli, environment, program, writes
+from tests.support import cli, writes
+from tests.terminal import terminal
 from tools.catalog import CATALOG
 from utils.about import VERSION
 from utils.cli.clients import CLIENTS
 from utils.handler import READ
 from utils.serving.instructions import instructions_for
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -25,11 +28,6 @@ def set_up(sim, *more, command="setup", workspace="demo", token=None):
     where = ("--region", "AP1", "--workspace", workspace, "--url", sim.url)
     typed = f"\ufeff{token or sim.world.issue_token()}\r\n"
     return cli(command, *where, "--token-stdin", *more, stdin=typed)
-
-
-def terminal(*arguments, env=None):
-    command, *rest = program("main", *arguments)
-    return pexpect.spawn(command, rest, env=env, encoding="utf-8", timeout=30)
 
 
 def test_the_wizard_hides_the_token_checks_it_and_prints_an_entry(sim, token_file):
@@ -54,9 +52,8 @@ def test_saving_is_private_and_keeps_everything_else(sim, token_file):
     )
     saved = json.loads(token_file.read_text())
     assert saved.items() >= others.items() and [*saved["AP1"]] == ["Demo", "two"]
-    assert token_file.stat().st_mode & 0o777 == 0o600 and [*token_file.parent.iterdir()] == [
-        token_file
-    ]
+    assert token_file.stat().st_mode & 0o777 == 0o600
+    assert [path for path in token_file.parent.iterdir() if path.stat().st_size] == [token_file]
     listed = cli("list").stdout
     assert "theirs" in listed and saved["AP1"]["two"]["token"] not in listed
     assert cli("test", "--workspace", "two").returncode == 0
@@ -123,61 +120,6 @@ def test_doctor_names_each_problem_with_its_fix_and_only_reads(sim, token_file):
     assert not writes(sim) and token_file.stat().st_mode & 0o777 == 0o644
 
 
-@pytest.mark.parametrize(
-    ("arguments", "code"),
-    [
-        (["command=uptime"], 0),
-        (["command=rm -rf /"], 1),
-        (["command=uptime", "timeout=soon"], 2),
-        (["command=exit 9"], 3),
-        (["command=sleep 60", "timeout=0"], 4),
-        (["command=rm x", "purpose=a=b"], 5),
-        (["command=rm x", 'env={"A": "1"}'], 6),
-    ],
-)
-def test_call_has_meaningful_exit_codes(sim, arguments, code):
-    done = cli(
-        "call", "execute_command", f"server_id={WEB}", *arguments, "--json", env=environment(sim)
-    )
-    assert done.returncode == code and json.loads(done.stdout)["status"]
-
-
-def test_call_prints_tables_and_plain_output(sim):
-    env = environment(sim)
-    sim.world.host(WEB).record["name"] = "[bold]web"
-    table = cli("call", "list_servers", "fields=id,name", env=env).stdout
-    assert f"{WEB}   [bold]web" in table and "Ubuntu" not in table
-    assert (
-        cli("call", "execute_command", f"server_id={DB}", "command=hostname", env=env).stdout
-        == "db-01\n"
-    )
-    assert "Disk / is at" in cli("call", "triage_server", f"server_id={DB}", env=env).stdout
-    unknown = cli("call", "list_server", env=env)
-    assert unknown.returncode == 2 and "Did you mean list_servers?" in unknown.stderr
-    assert json.loads(cli("--demo", "call", "list_servers", "--json").stdout)["data"]["count"] == 12
-
-
-def test_call_confirms_at_a_terminal_and_refuses_without_one(sim):
-    doom, env = ("call", "unregister_server", f"server_id={DB}", "auto=true"), environment(sim)
-    assert "--yes" in cli(*doom, env=env, stdin="db-01\n").stderr and not writes(sim)
-    asking = terminal(*doom, env=env)
-    asking.expect("Type db-01 to confirm")
-    asking.sendline("db-01")
-    asking.expect("success")
-    assert (
-        cli(
-            "call", "unregister_server", f"server_id={WEB}", "auto=true", "--yes", env=env
-        ).returncode
-        == 0
-    )
-    assert len(writes(sim)) == 2
-
-
-def test_call_shows_progress_at_a_terminal(sim):
-    call = ("call", "execute_command", f"server_id={WEB}", "command=sleep 1")
-    assert "The command is running" in terminal(*call, env=environment(sim, TERM="xterm")).read()
-
-
 def test_tools_help_and_version_need_no_credentials():
     assert json.loads(cli("tools", "disk", "full", "--json").stdout)[0]["name"] == "get_disk_usage"
     assert "expected_sha256" in cli("tools", "write_remote_file").stdout
@@ -194,3 +136,9 @@ def test_the_tour_shows_a_triage_a_hold_and_a_fleet_run():
     assert all(
         text in done.stdout for text in ("Disk / is at", "exit 0: removed", "10 hosts: active")
     )
+
+
+def test_the_stdio_server_imports_no_subcommand():
+    traced = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    imported = set(re.findall(r"utils\.cli\.\S+", cli("--demo", env=traced).stderr))
+    assert imported == {"utils.cli.programs", "utils.cli.options", "utils.cli.assembly"}

@@ -5,10 +5,13 @@ import os
 import shlex
 import stat
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import click
 
 from utils.about import PROGRAM
+from utils.cli import options
+from utils.cli.assembly import Program
 from utils.cli.rendering import print_rows
 from utils.client.api import Api
 from utils.client.concurrency import map_concurrently
@@ -19,7 +22,6 @@ from utils.config.credentials import NO_CREDENTIALS, Credentials, load_credentia
 from utils.config.settings import PREFIX, WORKSPACE_VARIABLE, Settings
 from utils.config.targets import Target, choose, matching
 from utils.errors import ApiError, AuthError, ConfigError, GatewayError
-from utils.handler.catalog import Catalog
 from utils.serving.launch import run
 from utils.shaping.clean import Cleaner
 from utils.shaping.rows import dig
@@ -55,8 +57,12 @@ async def identify(settings: Settings, target: Target) -> str:
     return Cleaner([target.token]).text(f"{kind} {name}{may}, {servers}")
 
 
-def list_workspaces(settings: Settings) -> None:
-    credentials = load_credentials(settings)
+@click.command("list")
+@options.config_file
+@click.pass_obj
+def list_workspaces(program: Program, config_file: Path | None) -> None:
+    """Show the configured workspaces, without their tokens."""
+    credentials = load_credentials(program.settings(config_file))
     if not credentials.targets and not credentials.unusable:
         raise ConfigError(NO_CREDENTIALS)
     fields = ("workspace", "region", "url", "source")
@@ -64,30 +70,43 @@ def list_workspaces(settings: Settings) -> None:
     _report(_unusable(credentials))
 
 
-def try_tokens(settings: Settings, workspace: str | None, region: str | None) -> int:
+@click.command("test")
+@options.workspace
+@options.config_file
+@click.pass_obj
+def try_tokens(
+    program: Program, workspace: str | None, region: str | None, config_file: Path | None
+) -> None:
+    """Try each token against its workspace. Exits 1 if one fails."""
+    settings, region = program.settings(config_file), region and region.lower()
     credentials = load_credentials(settings)
     if not credentials.targets and not credentials.unusable:
         raise ConfigError(NO_CREDENTIALS)
     if workspace or region:
         targets = credentials.targets
         chosen = matching(targets, workspace, region) or [choose(targets, workspace, region)]
-        return _report(_reach(settings, chosen))
-    return _report([*_unusable(credentials), *_reach(settings, credentials.targets)])
+        raise SystemExit(_report(_reach(settings, chosen)))
+    raise SystemExit(_report([*_unusable(credentials), *_reach(settings, credentials.targets)]))
 
 
-def diagnose(catalog: Catalog, settings: Settings) -> int:
+@click.command("doctor")
+@options.config_file
+@click.pass_obj
+def diagnose(program: Program, config_file: Path | None) -> None:
+    """Find what is wrong with the set-up, and how to fix it. It only reads."""
+    catalog, settings = program.assembly.CATALOG, program.settings(config_file)
     try:
         tools = len(catalog.view(settings).listed)
         credentials = load_credentials(settings)
     except ConfigError as error:
-        return _report([(False, str(error))])
+        raise SystemExit(_report([(False, str(error))])) from None
     checks = [(True, f"Settings are valid; {tools} tools would be listed.")]
     checks += [*_files(credentials), *_stray_variables(), *_unusable(credentials)]
     if not credentials.targets:
         checks.append((False, NO_CREDENTIALS))
     for target in credentials.targets:
         checks.append((True, f"{_named(target)}: token from {target.source}, for {target.url}"))
-    return _report([*checks, *_reach(settings, credentials.targets)])
+    raise SystemExit(_report([*checks, *_reach(settings, credentials.targets)]))
 
 
 def _named(target: Target) -> str:

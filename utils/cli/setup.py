@@ -4,10 +4,13 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
 from utils.about import PROGRAM
+from utils.cli import options
+from utils.cli.assembly import Program
 from utils.cli.clients import CLIENTS
 from utils.cli.doctor import identify
 from utils.config import token_file
@@ -29,8 +32,36 @@ class Answers:
     token_file: Path | None
 
 
-def set_up(settings: Settings, answers: Answers, client: str | None) -> None:
-    """The entry holds no token. The demo needs none, so it saves nothing."""
+_saving = options.combined(
+    options.workspace,
+    click.option("--url", help="The base URL, for a self-hosted or renamed workspace."),
+    click.option("--token-stdin", is_flag=True, help="Read the token from stdin; ask nothing."),
+    click.option("--no-check", is_flag=True, help="Save the token without trying it."),
+    click.option("--local", is_flag=True, help="Save to ./config/token.json."),
+    click.option("--token-file", "--config-file", type=options.PATH, help="Save to this file."),
+)
+
+
+@click.command()
+@_saving
+@click.pass_obj
+def add(program: Program, /, **answered: Any) -> None:
+    """Save the token of another workspace."""
+    save_token(Settings.load(**program.flags), Answers(**answered))
+
+
+@click.command()
+@_saving
+@click.option(
+    "--client", type=click.Choice(list(CLIENTS)), help="The client to print an entry for."
+)
+@click.pass_obj
+def setup(program: Program, /, client: str | None, **answered: Any) -> None:
+    """Save a token, check it, and print your MCP client's entry.
+
+    The entry holds no token. After --demo, it is the demo's entry, and nothing is saved.
+    """
+    settings, answers = Settings.load(**program.flags), Answers(**answered)
     flags = ["--read-only"] if settings.read_only else []
     if settings.demo:
         flags.append("--demo")
