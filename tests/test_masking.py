@@ -191,6 +191,16 @@ def test_a_private_key_is_masked_on_one_line_and_cut_anywhere():
         assert not any(line[:8] in shown or line[-8:] in shown for line in key[1:-1]), shown
 
 
+def test_a_key_in_base64_is_masked_on_every_line_and_a_certificate_is_not():
+    key, certificate = (
+        base64.encodebytes("\n".join(armoured(label)).encode()).decode()
+        for label in ("RSA PRIVATE KEY", "CERTIFICATE")
+    )
+    assert (
+        clean(key + certificate).replace("+[", "[") == f"{MASK}\n" * key.count("\n") + certificate
+    )
+
+
 def test_colour_does_not_hide_a_secret_from_the_mask():
     assert clean("DB_\x1b[01;31mPASSWORD\x1b[m=swordfish") == f"DB_PASSWORD={MASK}"
 

@@ -43,9 +43,6 @@ _TOKENS = {
     "AGE-SECRET": r"AGE-SECRET-KEY-1[A-Z0-9]{50,}",
     # A JWT, which may be cut short. Looking behind keeps a run of "eyJeyJ..." linear.
     "eyJ": r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.(?:eyJ[\w-]*+|[\w-]*+(?=\.[\w-]{16}))(?:\.[\w-]++){0,3}",
-    # "-----BEGIN ... PRIVATE KEY" in base64 once more, as Kubernetes keeps it.
-    "LS0tLS1CRUdJTiB": "LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJVkFU|FQyBQUklWQVRF|PUEVOU1NIIFBSSVZB"
-    rf"|FTkNSWVBURUQgUFJJVkFU){_BASE64}*+=*",
 }
 # In the tables below, the group that matched is the secret.
 _EXACT_CASE = {

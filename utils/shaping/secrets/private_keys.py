@@ -9,19 +9,24 @@ _BODY_START = (
     r"MII[A-Za-z0-9+/]{3}IBA(?:AK|DAN)|MHcCAQEE|MIGkAgEBBD|MIG[H2]AgEAMB|MC4CAQAwBQYDK2V"
     r"|b3BlbnNzaC1rZXktdjE"
 )
+# "-----BEGIN " and a private key's label in base64 once more, as Kubernetes and LDIF keep it.
+_ENCODED_BEGIN = "LS0tLS1CRUdJTiB"
+_ENCODED_LABEL = "QUklWQVRF|SU0EgUFJJVkFU|FQyBQUklWQVRF|PUEVOU1NIIFBSSVZB|FTkNSWVBURUQgUFJJVkFU"
 KEY_CUES = (
     *("PRIVATE KEY", "Private-Lines", "IBAAK", "IBADAN", "MHcCAQEE", "AgEBBD", "AgEAMB"),
-    *("MC4CAQAw", "b3BlbnNzaC1r"),
+    *("MC4CAQAw", "b3BlbnNzaC1r", _ENCODED_BEGIN),
 )
 _MARKER = (
     r"---- ?(?P<edge>BEGIN|END) (?P<label>[A-Z0-9 ]{1,40})-{4,5}|Private-Lines: \d+"
-    rf"|(?<![A-Za-z0-9/])(?={_BODY_START})"
+    rf"|(?<![A-Za-z0-9/])(?={_BODY_START}|{_ENCODED_BEGIN}(?:{_ENCODED_LABEL}))"
+    rf"|(?P<encoded_other>{_ENCODED_BEGIN})(?!{_ENCODED_LABEL})"
 )
 _LINE = r"(?:[^\n\\]++|\\++(?![nr]))*+(?:\n|(?:\\++[nr]){1,2}|\Z)"
 # A "+" that begins a line may be a diff's. Spaces join the lines of a key echoed without quotes.
 _FULL_LINE = (
     r"(?m)(?:(?<![A-Za-z0-9+/])(?!^\+)|(?<=^\+)|(?<=\\[nr]))(?<!\\)"
-    r"(?=[a-z0-9+/]{0,64}[A-Z])(?:[A-Za-z0-9+/]|\\/){40,}+=*+(?: [A-Za-z0-9+/]++=*+)*+"
+    r"(?=[a-z0-9+/]{0,64}[A-Z])(?:[A-Za-z0-9+/]|\\/){40,}+=*+"
+    r"(?: [A-Za-z0-9+/]{40,}+=*+)*+(?: [A-Za-z0-9+/]++=*+(?= ?\Z))?"
 )
 _SHORT_LINE = r"(=?[A-Za-z0-9/][A-Za-z0-9+/]*+=*+)(?:[\s\"',;+$]|\\++[nr]?)*+\Z"
 _LINE_PREFIX = r"(?:\S{0,200}[:-])?[\s\d]{0,12}?[\s+<>#\"'|-]*+"
@@ -34,7 +39,7 @@ def find_private_keys(text: str, cues: Collection[str]) -> Iterator[Span]:
         return
     markers = list(compiled(_MARKER).finditer(text))
     for at, marker in enumerate(markers):
-        if marker["label"] and "PRIVATE KEY" not in marker["label"]:
+        if marker["encoded_other"] or (marker["label"] and "PRIVATE KEY" not in marker["label"]):
             continue
         if marker["edge"] == "END":
             start = max(markers[at - 1].end() if at else 0, marker.start() - _LONGEST_KEY)
