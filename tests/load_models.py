@@ -13,6 +13,7 @@ from tools.alpacon.changes import find_change, in_points, is_daily
 
 NOW = datetime(2027, 1, 5, 12, tzinfo=UTC)
 MINUTES, SINCE, BASELINE = 30 * 60, 120, 360
+SEEDS = range(2000, 2200)
 SCALE = in_points(15)
 TIMES = [NOW - timedelta(minutes=age) for age in range(MINUTES - 1, -1, -1)]
 AGES = range(MINUTES - 1, -1, -1)
@@ -128,4 +129,4 @@ def errors(model, seeds):
 
 if __name__ == "__main__":
     for model in TUNED_ON + HELD_OUT:
-        print(model.__name__, errors(model, range(1000, 1200)))
+        print(model.__name__, errors(model, SEEDS))

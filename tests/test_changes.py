@@ -44,3 +44,25 @@ def test_what_is_no_change(level):
 @pytest.mark.parametrize("minutes", [0, 5, 30, 61])
 def test_a_short_series_is_no_failure(minutes):
     assert change_in(series(lambda age: 20, minutes)) is None
+
+
+# As counted in 50 trials each: false alarms, missed steps, missed ramps.
+MOST_ERRORS = {
+    "quiet": (0, 0, 0),
+    "always_busy": (0, 0, 1),
+    "spiky": (0, 0, 0),
+    "daily_wave": (0, 0, 13),
+    "cron_job": (1, 7, 27),
+    "office_hours": (0, 1, 17),
+    "random_jobs": (0, 22, 40),
+    "slow_drift": (0, 3, 14),
+    "sawtooth": (17, 19, 28),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MOST_ERRORS)
+def test_misses_and_false_alarms_do_not_grow(model):
+    counts = errors(getattr(load_models, model), range(SEEDS.start, SEEDS.start + 50))
+    found = (counts["alarms"], counts["missed_steps"], counts["missed_ramps"])
+    assert all(count <= most for count, most in zip(found, MOST_ERRORS[model], strict=True)), found

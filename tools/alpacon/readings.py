@@ -45,7 +45,7 @@ def io_statistics(samples: list[Sample]) -> Json:
 
 def _device_of(row: Json) -> str:
     device = row.get("device") or ""
-    return str(dig(device, "name") or device)
+    return device if isinstance(device, str) else str(dig(device, "name") or device)
 
 
 def by_device(samples: list[Sample]) -> dict[str, list[Sample]]:

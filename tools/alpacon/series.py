@@ -1,11 +1,12 @@
 """A metric's samples as the few numbers that a person reads."""
 
+import contextlib
 import math
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from statistics import fmean
 from typing import Any, Literal
 
@@ -26,7 +27,7 @@ def scale_for(value: float, unit: str) -> tuple[float, str]:
         return 1, unit
     binary = unit.startswith("B")
     step, prefixes = (1024, ("", "Ki", "Mi", "Gi", "Ti")) if binary else (1000, ("", *"kMGT"))
-    power = sum(value >= step**n for n in range(1, len(prefixes)))
+    power = max(n for n in range(len(prefixes)) if n == 0 or value >= step**n)
     return step**power, prefixes[power] + unit
 
 
@@ -37,9 +38,15 @@ def readable(value: Any, unit: str) -> str | None:
     return f"{amount / divisor:.1f}{'' if unit == '%' else ' '}{scaled}"
 
 
-def in_time_order(rows: Iterable[Json]) -> list[Sample]:
-    timed = [(when, row) for row in rows if (when := parse_time(row.get("timestamp")))]
-    return sorted(timed, key=_TIME)
+def in_time_order(rows: Sequence[Json]) -> list[Sample]:
+    stamps: list[Any] = [row.get("timestamp") for row in rows]
+    # A sweep reads millions of rows, so regular ones are taken without a Python call for each.
+    with contextlib.suppress(TypeError, ValueError):
+        times = [*map(datetime.fromisoformat, stamps)]
+        if all(map(attrgetter("tzinfo"), times)):
+            return sorted(zip(times, rows, strict=True), key=_TIME)
+    timed = zip(map(parse_time, stamps), rows, strict=True)
+    return sorted([(when, row) for when, row in timed if when], key=_TIME)
 
 
 def summarize(samples: list[Sample], field: str, kind: Kind, peak_field: str = "") -> Json:
@@ -64,22 +71,28 @@ def summarize(samples: list[Sample], field: str, kind: Kind, peak_field: str = "
         "min": shown(values[0]),
         "peak": shown(peak),
         "peak_at": _minute(peak_at),
-        "trend": [shown(fmean(part)) if part else None for part in _buckets(points)],
+        "trend": [shown(fmean(span)) if span else None for span in _buckets(points)],
         "from": _minute(points[0][0]),
         "to": _minute(points[-1][0]),
         "samples": len(points),
     }
 
 
-def points_of(samples: list[Sample], field: str, *added: str) -> list[Point]:
-    """The samples that have `field`, or any of those `added` to it."""
-    if not added:
-        return [(when, v) for when, row in samples if (v := number(row.get(field))) is not None]
-    totals: dict[datetime, float] = {}
-    for name in (field, *added):
-        for when, value in points_of(samples, name):
-            totals[when] = totals.get(when, 0) + value
-    return sorted(totals.items())
+def points_of(samples: list[Sample], *fields: str) -> list[Point]:
+    """The sum of some fields, in each sample that has any of them."""
+    columns: list[list[Any]] = [[row.get(name) for _, row in samples] for name in fields]
+    if all(map(_is_all_numbers, columns)):
+        totals = columns[0] if len(columns) == 1 else map(sum, zip(*columns, strict=True))
+        return [*zip(map(_TIME, samples), totals, strict=True)]
+    return [
+        (when, sum(present))
+        for (when, _), *values in zip(samples, *columns, strict=True)
+        if (present := [value for value in map(number, values) if value is not None])
+    ]
+
+
+def _is_all_numbers(values: list[Any]) -> bool:
+    return {*map(type, values)} <= {int, float} and sum(map(abs, values)) < 1e300
 
 
 def _buckets(points: list[Point]) -> list[list[float]]:
