@@ -1,6 +1,6 @@
 """Seeded models of a host's CPU use over two days, for counting the change detector's errors.
 
-The detector's constants were chosen on the models marked `TUNED_ON`, with seeds below 1,000.
+The detector's constants were chosen on the models marked `TUNED_ON`, with seeds below 3,000.
 `python -m tests.load_models` prints the counts on other seeds, and on the other models.
 """
 
@@ -13,7 +13,7 @@ from tools.alpacon.changes import find_change, in_points, is_daily
 
 NOW = datetime(2027, 1, 5, 12, tzinfo=UTC)
 MINUTES, SINCE, BASELINE = 30 * 60, 120, 360
-SEEDS = range(2000, 2200)
+SEEDS = range(3000, 3200)
 SCALE = in_points(15)
 TIMES = [NOW - timedelta(minutes=age) for age in range(MINUTES - 1, -1, -1)]
 AGES = range(MINUTES - 1, -1, -1)
@@ -86,8 +86,26 @@ def sawtooth(rng):
     ]
 
 
-TUNED_ON = [quiet, always_busy, spiky, daily_wave, cron_job]
-HELD_OUT = [office_hours, random_jobs, slow_drift, sawtooth]
+def web_traffic(rng):
+    """A day's wave whose noise grows with the load, and whose height differs from day to day."""
+    level, phase = rng.uniform(10, 25), rng.uniform(0, 2 * math.pi)
+    noises = zip(AGES, wander(rng, 0.2, 0.8), wander(rng, 0.15, 0.999), strict=True)
+    return [
+        level * math.exp(0.6 * math.sin(phase - 2 * math.pi * age / 1440) + quick + slow)
+        for age, quick, slow in noises
+    ]
+
+
+def nightly_backup(rng):
+    starts, length, height = rng.uniform(0, 1440), rng.uniform(30, 150), rng.uniform(20, 50)
+    return [
+        value + (height if (starts - age) % 1440 < length else 0)
+        for age, value in zip(AGES, quiet(rng), strict=True)
+    ]
+
+
+TUNED_ON = [quiet, always_busy, spiky, daily_wave, cron_job, sawtooth]
+HELD_OUT = [office_hours, random_jobs, slow_drift, web_traffic, nightly_backup]
 
 
 def trial(model, seed, shape):

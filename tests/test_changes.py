@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from tests.load_models import NOW, SCALE
+from tests import load_models
+from tests.load_models import NOW, SCALE, SEEDS, errors
 from tools.alpacon.changes import find_change
 
 
@@ -51,12 +52,14 @@ MOST_ERRORS = {
     "quiet": (0, 0, 0),
     "always_busy": (0, 0, 1),
     "spiky": (0, 0, 0),
-    "daily_wave": (0, 0, 13),
-    "cron_job": (1, 7, 27),
-    "office_hours": (0, 1, 17),
-    "random_jobs": (0, 22, 40),
-    "slow_drift": (0, 3, 14),
-    "sawtooth": (17, 19, 28),
+    "daily_wave": (0, 0, 16),
+    "cron_job": (0, 9, 32),
+    "sawtooth": (0, 12, 28),
+    "office_hours": (0, 4, 16),
+    "random_jobs": (2, 16, 41),
+    "slow_drift": (0, 1, 9),
+    "web_traffic": (3, 5, 19),
+    "nightly_backup": (1, 15, 20),
 }
 
 

@@ -56,3 +56,38 @@ async def test_disks_and_traffic_read_as_a_person_would_say_them(gateway):
         "get_network_traffic", server_id=DB, interface=stable_id("eth0.db-01")
     )
     assert traffic["statistics"]["input"]["unit"] == "Mbit/s"
+
+
+@pytest.mark.parametrize(
+    ("host", "first"),
+    [("db-01", "Disk / is at 97"), ("worker-01", "offline"), ("api-01", "Memory")],
+)
+async def test_a_triage_leads_with_the_trouble(gateway, host, first):
+    result = await gateway.call("triage_server", host=host)
+    assert first in result["data"]["findings"][0]["finding"] and "truncated" not in result
+    assert (await gateway.data("triage_server", server_id=WEB))["findings"] == "Nothing stands out."
+
+
+async def test_a_failed_part_of_a_triage_is_named_and_spoils_nothing(sim, gateway):
+    sim.fail("403", path="realtime/cpu")
+    triage = await gateway.data("triage_server", server_id=WEB)
+    assert "403" in triage["cpu"]["error"] and "cpu" in triage["findings"][0]["finding"]
+    assert triage["memory"]["current"] > 0 and triage["network"]["interface"] == "eth0"
+    unknown = await gateway.error("triage_server", server_id=WEB[:-4] + "0000")
+    assert unknown["status_code"] == 404
+
+
+async def test_fleet_health_covers_the_whole_workspace(gateway):
+    health = await gateway.data("fleet_health")
+    assert health["offline"] == {"count": 1, "hosts": "worker-01"}
+    assert health["metrics"]["servers"] == 12
+    disks = health["metrics"]["disk-usage"]
+    assert (disks["over_threshold"], disks["worst"][0]) == (1, {"name": "db-01", "value": "97.0%"})
+    assert (health["alerts"]["open"], health["alerts"]["worst"][0]["severity"]) == (3, "critical")
+    assert (await gateway.data("fleet_health", hosts="api-*"))["alerts"]["open"] == 1
+
+
+async def test_a_chart_gets_the_name_and_the_level(gateway):
+    disks = await gateway.data("get_disk_usage", host="db-01")
+    assert disks["host"] == "db-01"
+    assert [disk.get("level") for disk in disks["statistics"]] == ["critical", None]

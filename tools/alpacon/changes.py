@@ -98,8 +98,8 @@ def _step(levels: _Levels, first: int) -> Change | None:
         held = sum(sign * level > halfway for level in scaled[at:]) / len(scaled[at:])
         if held < 0.9 or levels.now(sign) <= halfway:
             continue
-        has_dropped_back = any(sign * jumps[earlier] < -size / 2 for earlier in range(_SPAN, at))
-        if has_dropped_back and _is_habit(scaled, at, sign, halfway):
+        has_jumped_before = any(abs(jumps[early]) > size / 2 for early in range(_SPAN, at - _SPAN))
+        if has_jumped_before and _is_habit(scaled, at, sign, halfway):
             continue
         before = median(levels.raw[max(at - 2 * _SPAN, 0) : at - _SPAN + 1])
         return levels.change("step", _first_sample_past(levels, at, sign, halfway), before)
