@@ -1,5 +1,6 @@
 """An MCP client to a gateway that points at the simulator, and small helpers around it."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -56,6 +57,9 @@ class Gateway:
 
     async def run(self, command, server_id=WEB, **arguments):
         return await self.call("execute_command", server_id=server_id, command=command, **arguments)
+
+    async def fleet(self, hosts, command, **arguments):
+        return await self.call("execute_command_multi_server", hosts=hosts, command=command, **arguments)
 
     async def tool_names(self):
         return [tool.name for tool in (await self.client.list_tools()).tools]
@@ -127,6 +131,14 @@ def eventually(condition, seconds=30):
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
+    return outcome
+
+
+async def until(condition, seconds=30):
+    """`eventually`, for a test whose gateway shares its event loop."""
+    async with asyncio.timeout(seconds):
+        while not (outcome := condition()):
+            await asyncio.sleep(0.01)
     return outcome
 
 

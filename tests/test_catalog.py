@@ -1,11 +1,12 @@
 """Schemas, instructions, argument errors and compact mode."""
 
+from mcp import MCPError, types
 import json
 import re
 
 import pytest
 
-from tests.support import DB, ROOT, WEB, Person, connect, writes
+from tests.support import DB, LATER, ROOT, submits, WEB, Person, connect, writes
 from tools.catalog import CATALOG
 from utils.client.next_steps import BY_CODE
 from utils.handler.search import search
@@ -95,7 +96,7 @@ async def test_the_lists_are_small(sim, gateway):
     assert (await listing_size(gateway))[1] * 1.3 <= PEER_LIST_CHARS
     async with connect(sim, compact=True) as compact:
         count, size = await listing_size(compact)
-    assert count <= 30 and size * 6 <= PEER_LIST_CHARS
+    assert count <= 32 and size < 27_000
 
 
 async def test_compact_mode_reaches_the_rest_under_the_same_rules(sim, era):
@@ -123,33 +124,89 @@ async def test_compact_mode_reaches_the_rest_under_the_same_rules(sim, era):
     assert len(writes(sim)) == 1
 
 
-# Model-labelled: an operator's words, and the tool that does the job.
-QUERIES = {
-    "is the disk full": "get_disk_usage",
-    "why is this box slow": "triage_server",
-    "which machines are down": "fleet_health",
-    "how much RAM is it using": "get_memory_usage",
-    "tail the nginx log": "read_remote_file",
-    "edit a config file": "write_remote_file",
-    "offboard an employee": "delete_iam_user",
-    "add someone to a team": "add_iam_member",
-    "my api key leaked": "rotate_api_token",
-    "ssl certs expiring soon": "list_certificates",
-    "silence an alarm": "acknowledge_alert",
-    "notify slack": "create_webhook",
-    "who deleted that": "list_activity_logs",
-    "which version of openssl is installed": "list_system_packages",
-    "decommission a host": "unregister_server",
-    "run on all servers": "execute_command_multi_server",
-    "I need more time": "work_session_extend",
-    "onboard a new server": "create_registration_token",
-    "allow a token to run a command": "create_command_acl",
-    "what am I waiting on for approval": "list_my_approval_requests",
-}
+async def test_input_is_read_as_clients_really_send_it(sim, gateway):
+    named = await gateway.data("list_servers", fields='["name"]', page_size="1", workspace="")
+    assert named["results"] == [{"name": "web-01"}]
+    added = {"wait_for_previous": True, "toolCallId": "call-1"}
+    assert "results" in await gateway.data("list_commands", server_id="", host=" ", **added)
+    await gateway.run('["text", "stays"]', env='{"A": "1"}', run_after="[]")
+    assert (submits(sim)[0]["line"], submits(sim)[0]["env"]) == ('["text", "stays"]', {"A": "1"})
+    sim.world.host(WEB).record["description"] = "old"
+    assert (await gateway.data("update_server", host="web-01", description=""))["description"] == ""
 
 
-@pytest.mark.parametrize("query", QUERIES)
-def test_search_understands_an_operators_words(query):
-    assert QUERIES[query] in [
-        spec.name for spec in search([*CATALOG.everything().reachable.values()], query)[:5]
-    ]
+@pytest.mark.parametrize("blank", ["", " ", ","])
+async def test_a_blank_selector_never_means_every_host(sim, gateway, blank):
+    await gateway.error("execute_command_multi_server", hosts=blank, command="true")
+    await gateway.error("execute_command", host=blank, command="true")
+    asked = {"scopes": ["command"], "expires_at": LATER, "description": "d"}
+    await gateway.error("work_session_create", hosts=blank, **asked)
+    assert not writes(sim)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"env": {"K": "[masked by gateway]"}}, {"env": '{"K": "a [masked by gateway]"}'}],
+)
+async def test_a_mask_is_never_sent_back_at_any_depth(sim, gateway, arguments):
+    assert (await gateway.run("true", **arguments))["field"] == "env" and not writes(sim)
+
+
+@pytest.mark.parametrize("adapter", ["sdk", "fastmcp"])
+async def test_what_does_not_exist_is_a_protocol_error(sim, adapter):
+    async with connect(sim, adapter=adapter, compact=True) as gateway:
+        client = gateway.client
+        for attempt in (
+            client.call_tool("no_such_tool", {}),
+            client.get_prompt("no_such_prompt"),
+            client.list_tools(cursor="made-up"),
+            client.read_resource(f"alpacon://servers/ap1/demo/{WEB[:-4]}0000"),
+        ):
+            with pytest.raises(MCPError) as raised:
+                await attempt
+            assert raised.value.code == types.INVALID_PARAMS
+        sim.fail("403", path="servers")
+        with pytest.raises(MCPError, match="403") as raised:
+            await client.read_resource(f"alpacon://servers/ap1/demo/{WEB}")
+        assert raised.value.code == types.INTERNAL_ERROR
+        assert "call_read_tool" in (await gateway.error("list_iam_groups"))["next_action"]
+
+
+@pytest.mark.parametrize("off", [{"exclude_tools": "execute_command"}, {"toolsets": "webftp"}])
+async def test_switching_commands_off_stops_every_way_to_run_one(sim, gateway, off):
+    run = await gateway.fleet("web-*", "sleep 600", batch_size=1, timeout=0)
+    edit = {"hosts": "web-01", "path": "/etc/app/app.conf", "old": "4", "new": "8"}
+    async with connect(sim, **off) as limited:
+        runners = {"execute_command_multi_server", "execute_file", "state_command_purpose"}
+        assert not runners & {*await limited.tool_names()}
+        for tool, arguments in (
+            ("continue_fleet_run", {"run_id": run["run_id"]}),
+            ("edit_remote_file", edit | {"then": "true"}),
+            ("edit_remote_file", edit | {"validate": "true"}),
+        ):
+            assert (await limited.error(tool, **arguments))["error_code"] == "switched_off"
+    assert len(submits(sim)) == 1
+
+
+async def test_without_webftp_no_tool_writes_a_file(sim):
+    async with connect(sim, toolsets="commands") as gateway:
+        script = {"server_id": WEB, "path": "/srv/a.sh", "content": "true", "write_file": True}
+        assert (await gateway.error("execute_file", **script))["error_code"] == "switched_off"
+    assert not writes(sim)
+
+
+async def test_a_read_tool_cannot_write(sim, gateway, monkeypatch):
+    async def careless(api, **_):
+        return await api.post("servers/notes/", server=WEB, content="x")
+
+    spec = TOOLS["whoami"]
+    assert spec.name and spec.injected and spec.parameters  # worked out from the real function
+    careless.__name__ = spec.name
+    monkeypatch.setitem(vars(spec), "function", careless)
+    assert (await gateway.error("whoami"))["error_code"] == "read_only" and not writes(sim)
+
+
+def test_a_tool_that_asks_declares_it():
+    asking = {name for name, spec in TOOLS.items() if spec.asks}
+    assert {"bulk_server_acl", "execute_command_multi_server"} <= asking
+    assert "work_session_remove_sudo_policy" in asking

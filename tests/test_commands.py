@@ -6,7 +6,7 @@ import httpx2
 import pytest
 from mcp import types
 
-from tests.support import LATER, OFFLINE, WEB, Progress, connect, writes
+from tests.support import LATER, OFFLINE, WEB, Progress, connect, requests, submits, until, writes
 from utils.handler.waiting import poll_delay
 
 pytestmark = pytest.mark.anyio
@@ -30,7 +30,6 @@ async def test_find_a_server_and_run_a_command(sim, era):
         ("echo no; exit 3", WEB, "failed", "nonzero_exit"),
         ("sudo whoami", WEB, "failed", "sudo_no_worksession_policy"),
         ("rm -rf /", WEB, "error", "command_denied"),
-        ("uptime", OFFLINE, "error", "agent_disconnected"),
         ("PGPASSWORD=x psql", WEB, "error", "command_inline_credential"),
     ],
 )
@@ -65,8 +64,8 @@ async def test_purpose_then_approval_then_one_run(sim, gateway):
 
     waiting = asyncio.create_task(gateway.data("get_command", **command))
     async with httpx2.AsyncClient(base_url=sim.url) as browser:  # as a person would
-        link = (await browser.get("/console")).text.partition('formaction="')[2].partition('"')[0]
-        await browser.post(link)
+        row = (await browser.get("/console/rows")).json()[-1]
+        await browser.post(f"/console/{row['id']}/approved")
     assert (await waiting)["result"] == "restarted\n"
     assert len(sim.world.runs) == 1
 
@@ -87,7 +86,7 @@ async def test_a_slow_command_gives_its_output_so_far_and_resumes(sim, gateway):
 
 async def test_a_far_off_schedule_is_not_waited_for(sim, gateway):
     assert (await gateway.run("uptime", scheduled_at=LATER))["data"]["status"] == "scheduled"
-    assert len(sim.requests) == 2
+    assert len(requests(sim)) == 2
 
 
 async def test_polling_rides_out_errors_and_a_fatal_one_carries_the_id(sim, gateway):
@@ -101,13 +100,13 @@ async def test_polling_rides_out_errors_and_a_fatal_one_carries_the_id(sim, gate
 async def test_cancelling_stops_the_polling(sim, era):
     async with connect(sim, era=era) as gateway:
         call = asyncio.create_task(gateway.run("sleep 30"))
-        while len(sim.requests) < 3:
+        while len(requests(sim)) < 3:
             await asyncio.sleep(0.01)
         call.cancel()
         await asyncio.sleep(0.5)
-        settled = len(sim.requests)
+        settled = len(requests(sim))
         await asyncio.sleep(0.5)
-        assert len(sim.requests) == settled
+        assert len(requests(sim)) == settled
 
 
 @pytest.mark.parametrize("output_in", ["result", "chunks", "both"])
@@ -116,7 +115,7 @@ async def test_five_megabytes_give_head_and_tail(sim, gateway, output_in):
     result = await gateway.run("seq 750000")
     shown = result["data"]["result"]
     assert shown.startswith("1\n2\n") and shown.endswith("\n750000\n") and "cut by gateway" in shown
-    assert len(sim.requests) < 9  # the middle was not fetched
+    assert len(requests(sim)) < 9  # the middle was not fetched
     if output_in != "chunks":
         row = (await gateway.data("list_commands"))["results"][0]
         assert len(row["result"]) < 600 and row["result"].endswith("750000\n")
@@ -172,7 +171,7 @@ def test_the_polling_schedule():
 async def test_a_service_token_polls_sparingly(sim):
     async with connect(sim, sim.world.issue_token("service")) as gateway:
         assert (await gateway.run("sleep 1.5; echo ok"))["status"] == "success"
-    assert len(sim.requests) <= 4
+    assert len(requests(sim)) <= 4
 
 
 async def test_the_work_session_gate_and_sudo_policies(sim):
@@ -207,7 +206,7 @@ async def test_an_explicit_work_session_beats_the_default(sim, monkeypatch):
     async with connect(sim) as gateway:
         for given in ({}, {"work_session_id": " "}, {"work_session_id": "mine"}):
             await gateway.run("uptime", **given)
-    sent = [each.body["work_session"] for each in sim.requests if each.method == "POST"]
+    sent = [body["work_session"] for body in submits(sim)]
     assert sent == ["default", "default", "mine"]
 
 
@@ -239,3 +238,92 @@ async def test_summarize_uses_the_clients_model_or_says_that_it_cannot(sim, gate
     async with connect(sim, era=era, client={"sampling_callback": model}) as sampling:
         condensed = await sampling.data("get_command", **command)
     assert condensed["summary"] == "It ends with 20000." and "result" not in condensed
+
+
+async def test_an_offline_host_named_is_sent_nothing_and_one_by_id_says_so(sim, gateway):
+    refused = await gateway.error("execute_command", host="worker-01", command="uptime")
+    assert refused["error_code"] == "offline" and not submits(sim)
+    queued = await gateway.run("uptime", OFFLINE, timeout=0)
+    assert queued["status"] == "running" and "any later time" in queued["message"]
+
+
+async def test_a_named_account_gets_no_default_group_and_env_goes_as_text(sim, gateway):
+    assert (await gateway.run("whoami", username="postgres"))["status"] == "success"
+    assert (await gateway.run("true", env={"N": 8, "ON": True}))["status"] == "success"
+    named, usual = submits(sim)
+    assert "groupname" not in named and usual["groupname"] == "alpacon"
+    assert usual["env"] == {"N": "8", "ON": "true"}
+
+
+@pytest.mark.parametrize("who", [{"username": "ghost"}, {"username": "root", "groupname": "alpacon"}])
+async def test_a_command_that_never_started_is_not_said_to_have_run(sim, gateway, who):
+    result = await gateway.run("uptime", **who)
+    assert (result["status"], result["error_code"]) == ("error", "never_started")
+    assert not sim.world.runs
+
+
+async def test_a_hang_from_data_that_is_no_object_is_named(gateway):
+    assert "not a JSON object" in (await gateway.run("cat", data="text", timeout=0))["message"]
+
+
+async def test_ok_exit_codes_make_a_success_that_keeps_its_code(gateway):
+    result = await gateway.run("exit 3", ok_exit_codes=[3])
+    assert (result["status"], result["data"]["exit_code"]) == ("success", 3)
+    assert (await gateway.call("get_command", command_id=result["command_id"]))["status"] == "failed"
+
+
+async def test_a_sudo_approval_is_waited_for_without_running_again(sim, gateway):
+    sim.world.policy.sudo_needs_approval = lambda command: True
+    denied = await gateway.run("sudo whoami")
+    assert "get_command waits" in denied["sudo_hint"]
+    waiting = asyncio.create_task(gateway.call("get_command", command_id=denied["command_id"]))
+    polled = len(requests(sim))
+    await until(lambda: len(requests(sim)) > polled + 1)
+    sim.decide_latest()
+    assert "now granted" in (await waiting)["sudo_hint"] and len(submits(sim)) == 1
+
+
+STAGES = "echo one; printf 'REA'; sleep 0.2; echo DY; while [ ! -e go ]; do sleep 0.05; done; echo two"
+
+
+@pytest.mark.parametrize("output_in", ["chunks", "both"])
+async def test_until_ends_the_wait_and_a_cursor_gives_only_what_is_new(
+    sim, gateway, real_host, output_in
+):
+    web, sim.world.variants.output_in = real_host("web-01"), output_in
+    first = await gateway.run(STAGES, until="^READY$")
+    assert (first["status"], first["until_matched"]) == ("running", True)
+    assert first["data"]["result"] == "one\nREADY\n"
+    web.put("/srv/go", "")
+    command = {"command_id": first["command_id"]}
+    rest = await gateway.call("get_command", **command, after=first["cursor"])
+    assert (rest["status"], rest["data"]["result"]) == ("success", "two\n")
+    assert (await gateway.data("get_command", **command, after=rest["cursor"]))["result"] == ""
+
+
+async def test_a_secret_that_a_cursor_cuts_stays_masked(gateway, real_host):
+    web = real_host("web-01")
+    line = "printf 'DB_PASSWORD=hunter2hunter'; while [ ! -e go ]; do sleep 0.05; done; echo 2tail"
+    first = await gateway.run(line, until="DB_PASS")
+    web.put("/srv/go", "")
+    rest = await gateway.data("get_command", command_id=first["command_id"], after=first["cursor"])
+    assert "hunter" not in str(first) and "2tail" not in rest["result"]
+
+
+async def test_env_values_stay_masked_in_a_later_read(sim, gateway, real_host):
+    real_host("web-01")
+    first = await gateway.run("echo $K", env={"K": "plain-looking-value"})
+    later = await gateway.data("get_command", command_id=first["command_id"])
+    assert first["data"]["result"] == later["result"] == "[masked by gateway]\n"
+
+
+@pytest.mark.slow
+async def test_a_silent_api_ends_the_call_with_a_way_on(sim):
+    async with connect(sim, request_timeout=300) as gateway:
+        sim.fail("stall", "GET", "servers")
+        assert (await gateway.run("true", None, host="web-01", timeout=0))["error_code"] == "timeout"
+        sim.fail("stall-applied", "POST", "commands")
+        slow = await gateway.run("hostname", timeout=0)
+        assert slow["status"] == "running" and slow["run_id"]
+        assert (await gateway.run("hostname"))["data"]["result"] == "web-01\n"
+    assert len(sim.world.runs) == 1

@@ -4,7 +4,11 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT, program
+
+pytestmark = pytest.mark.slow
 
 CONTRACT = ROOT / "tests/contract"
 

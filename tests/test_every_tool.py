@@ -10,7 +10,7 @@ from mcp import MCPError, types
 from server import local_session
 from simulator.server import Simulator
 from tests.scenes import arguments_for, files, questions, set_the_stage, table_for
-from tests.support import DB, WEB, connect
+from tests.support import DB, WEB, connect, requests
 from tools.catalog import CATALOG
 from tools.prompts import WORKFLOWS
 from utils.client.api import HARMLESS_POSTS
@@ -33,7 +33,7 @@ SHOWS = {
     "demo": "list_workspaces",
     "operator": "whoami get_current_user list_system_users list_iam_users list_activity_logs "
     "webftp_sessions_list get_alert_rule_recipients",
-    "web-01": "list_servers get_server list_commands get_command collect_fleet_run triage_server "
+    "web-01": "list_servers get_server list_commands get_command collect_fleet_run list_fleet_runs triage_server "
     "get_system_info get_server_overview list_latest_metrics list_server_logs preview_alert_rule "
     "list_server_acls list_rule_overrides",
     "allow_sudo_with_mfa": "get_workspace_access_control",
@@ -89,7 +89,9 @@ STATUS |= files.STATUS | questions.STATUS
 def state_of(sim):
     world = sim.world
     commands = [(each.record, each.state) for each in world.commands.values()]
-    return repr([[*filter(None, world.tables.values())], world.settings, world.hosts, commands])
+    tables = [rows for name, rows in world.tables.items() if rows and "subscriptions" not in name]
+    tables.append([row for row in world.rows("events/subscriptions") if "fresh" in str(row)])
+    return repr([tables, world.settings, world.hosts, commands])
 
 
 def check_content(name, arguments, shown):
@@ -112,6 +114,8 @@ async def test_each_tool_has_its_effect(sim, gateway, name):
     elif name.startswith(("delete_", "remove_", "unregister_")):
         (doomed,) = (value for key, value in arguments.items() if key.endswith("_id"))
         assert doomed not in {*sim.world.hosts, *(k for t in sim.world.tables.values() for k in t)}
+    elif name in ("continue_fleet_run", "cancel_fleet_run"):  # tests/test_fleet.py has the rest
+        assert result["data"]["counts"] == {"success": 1} and len(sim.world.runs) == 1
     elif "download" in name:
         assert b"Ubuntu" in Path("saved").read_bytes()
     else:
@@ -121,6 +125,7 @@ async def test_each_tool_has_its_effect(sim, gateway, name):
         assert result["data"]["key"] in after
 
 
+@pytest.mark.slow
 async def test_no_result_passes_the_limit_with_ten_times_the_data():
     with Simulator(hosts=5000, rows=300) as sim:
         async with connect(sim) as gateway:
@@ -166,6 +171,7 @@ async def test_one_server_in_500_is_one_call_and_a_page_of_100_fits(name_filter_
             assert tagged["results"] == [{"name": "db-10"}, {"name": "db-100"}]
 
 
+@pytest.mark.slow
 async def test_read_only_mode_lists_no_write_and_the_client_sends_none(sim, gateway):
     async with connect(sim, read_only=True) as limited:
         assert await limited.tool_names() == READS
@@ -181,7 +187,7 @@ async def test_read_only_mode_lists_no_write_and_the_client_sends_none(sim, gate
         arguments = arguments_for(sim, spec, await set_the_stage(sim, gateway, name))
         sim.requests.clear()
         reply = await run_tool(session, Caller(), spec, arguments)
-        sent = {r.path for r in sim.requests if r.method != "GET" or r.path.endswith("/upload/")}
+        sent = {r.path for r in requests(sim) if r.method != "GET" or r.path.endswith("/upload/")}
         assert sent <= {f"/api/{path}" for path in HARMLESS_POSTS}, name
         if spec.effect is not READ and name != "webftp_download_file":
             assert reply.is_error, name

@@ -1,5 +1,6 @@
 """The programs as processes: transports, signals, limits and traces."""
 
+from fastmcp.server.middleware import Middleware
 import contextlib
 import json
 import os
@@ -33,11 +34,12 @@ from tests.support import (
     eventually,
     free_port,
     program,
+    requests,
     serving,
 )
 from utils.config.settings import Settings
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 HELLO = {
     "protocolVersion": "2025-11-25",
@@ -189,7 +191,7 @@ def test_unknown_names_exit_2_and_absent_toolsets_are_logged(sim):
 def test_closing_stdin_mid_call_is_a_clean_exit(sim):
     with raw_stdio(sim) as raw:
         raw.send("tools/call", {"name": "execute_command", "arguments": SLOW})
-        eventually(lambda: len(sim.requests) > 1)
+        eventually(lambda: any(sent.method == "GET" for sent in requests(sim)))
         raw.process.stdin.close()
         assert raw.process.wait(20) == 0
         log = raw.process.stderr.read().decode()
@@ -317,3 +319,81 @@ def test_a_trace_holds_both_directions_and_no_secret(sim):
     assert (
         "private" not in text and key not in text and Path("trace").stat().st_mode & 0o777 == 0o600
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{', "not valid JSON"),
+        (b'{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"content":"\xe9"}}', "not UTF-8"),
+    ],
+)
+def test_a_message_that_cannot_be_read_is_answered_and_not_mended(sim, line, cause):
+    with raw_stdio(sim) as raw:
+        raw.write(line)
+        answer = raw.read()
+        assert (answer["id"], answer["error"]["code"]) == (7, -32700)
+        assert cause in answer["error"]["message"]
+        assert raw.call("get_server", server_id=DB)["status"] == "success"
+
+
+def test_a_call_repeated_after_a_kill_joins_and_one_after_its_answer_is_new(sim):
+    quick = {"server_id": WEB, "command": "hostname"}
+    with raw_stdio(sim) as raw:
+        sim.fail("stall-applied", "POST", "commands")
+        raw.send("tools/call", {"name": "execute_command", "arguments": quick})
+        eventually(lambda: sim.world.runs)
+    with raw_stdio(sim) as raw:
+        joined = raw.call("execute_command", **quick)
+        assert joined["data"]["result"] == "web-01\n" and "joined" in joined
+        assert len(sim.world.runs) == 1
+        raw.process.stdin.close()
+        raw.process.wait(20)
+    with raw_stdio(sim) as raw:
+        assert "joined" not in raw.call("execute_command", **quick) and len(sim.world.runs) == 2
+
+
+def test_sigterm_during_a_slow_submit_still_gives_the_runs_id(sim):
+    with raw_stdio(sim) as raw:
+        sim.fail("stall-applied", "POST", "commands", times=9)
+        fleet = {"hosts": "web-*", "command": "hostname"}
+        raw.send("tools/call", {"name": "execute_command_multi_server", "arguments": fleet})
+        eventually(lambda: len(sim.world.runs) == 3)
+        raw.process.send_signal(signal.SIGTERM)
+        stopped = raw.read()["result"]["structuredContent"]
+        assert stopped["status"] == "running" and raw.process.wait(20) == 0
+    with raw_stdio(sim) as raw:
+        assert raw.call("continue_fleet_run", run_id=stopped["run_id"])["status"] == "success"
+    assert len(sim.world.runs) == 3
+
+
+def test_the_imported_server_in_demo_mode_leaves_the_real_workspace_alone(sim):
+    code = (
+        "import asyncio; from server import mcp;"
+        "call = mcp.call_tool('execute_command', {'host': 'db-01', 'command': 'hostname'});"
+        "print(asyncio.run(call).structured_content['data']['result'], end='')"
+    )
+    for demo, reached in (("true", 0), ("false", 1)):
+        env = environment(sim, PYTHONPATH=str(ROOT), ALPACON_MCP_DEMO=demo)
+        done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+        assert (done.stdout, len(sim.world.runs)) == ("db-01\n", reached), done.stderr
+
+
+async def test_a_program_can_add_tools_and_middleware(sim, gateway):
+    server, seen = local_server(local_session(Settings(variables=sim.variables(gateway.token)))), []
+
+    class Watching(Middleware):
+        async def on_call_tool(self, context, call_next):
+            seen.append(context.message.name)
+            return await call_next(context)
+
+    @server.tool
+    def own_tool() -> str:
+        return "mine"
+
+    server.add_middleware(Watching())
+    async with fastmcp.Client(server) as client:
+        assert {"own_tool", "whoami"} <= {tool.name for tool in await client.list_tools()}
+        assert (await client.call_tool("own_tool")).data == "mine"
+        await client.call_tool("whoami")
+    assert seen == ["own_tool", "whoami"]

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from tools.alpacon.output import MAY_LACK_RESULT
 from tools.alpacon.verdicts import has_ended
 from utils.client.concurrency import map_concurrently
 from utils.client.pages import FULL_PAGE
@@ -28,6 +29,7 @@ class CommandRecords:
         self._answering: asyncio.Task[None] | None = None
         self.may_list = True
         self._pages_deep = 1
+        self._rows_hold_output = False
         self.followed = 0
         """How many commands are being followed."""
         self.last_submit_at = time.monotonic()
@@ -95,7 +97,9 @@ class CommandRecords:
             query = {"ordering": "-added_at", "page_size": size, "page": number}
             reply = await self._api.get_within(LARGEST_PAGE_BYTES, COMMANDS, **query)
             has_more = has_more and bool(dig(reply, "next"))
+            self._rows_hold_output |= any(row.get("result") for row in rows_of(reply))
             for row in rows_of(reply):
+                row[MAY_LACK_RESULT] = not self._rows_hold_output
                 if (command_id := str(row.get("id"))) in unseen:
                     unseen.remove(command_id)
                     self._pages_deep = max(self._pages_deep, number)

@@ -18,6 +18,8 @@ from utils.shaping.values import Json
 LATE_CHUNK_WAIT_S = 0.15
 """Chunks can arrive after the finish, and nothing marks the last one."""
 CUT_BY_AGENT = re.compile(r"\.\.\. \[(\d{1,15}) bytes truncated\] \.\.\.")
+MAY_LACK_RESULT = "may_lack_result"
+"""Marks a list row, where rows have not been seen to hold the `result` that records do."""
 _MAX_CHUNK_PAGES = 1000
 
 
@@ -155,6 +157,9 @@ async def raw_output(call: Call, record: Json, *, whole: bool, chunks_due_at: fl
         if not result:
             await await_late_chunks(chunks_due_at)
         await (chunks.read_all() if whole else chunks.read_ends(call.max_chars))
+        if record.get(MAY_LACK_RESULT) and not (result or chunks.by_seq):
+            result = result_in(await call.api.record(f"events/commands/{record['id']}/"))
+            cut = CUT_BY_AGENT.search(result)
     except UpstreamError as error:
         note = f"Output may be missing; get_command reads it again. {error.message}"
         return Output(result, note=note, cursor=cursor)

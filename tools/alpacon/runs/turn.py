@@ -20,8 +20,9 @@ from utils.errors import ApiError, AuthError, JournalUnavailable, UpstreamError
 from utils.handler.call import Call
 from utils.handler.waiting import LAST_POLL_GRACE_S, pause
 from utils.journal.steps import CONCLUSION, State, Step, Steps
-from utils.shaping.values import Json
+from utils.shaping.values import Json, parse_time
 
+_CHUNKS_ARRIVE_WITHIN_S = 30
 _CLAIM_POLL_S = 0.1
 _RETRYING_S = 35
 """How long a submit can be tried again after 429s, on top of its own time."""
@@ -196,7 +197,9 @@ class HostTurn:
         if live and (raw.text or raw.note):
             await self._show(await live.rest(record, 0))
             raw = replace(raw, note=raw.note or live.note)
-        if not (raw.text or raw.note or due_at):  # it ended a while ago, so no chunk is late
+        ended = parse_time(record.get("handled_at"))
+        no_chunk_is_late = ended and time.time() - ended.timestamp() > _CHUNKS_ARRIVE_WITHIN_S
+        if no_chunk_is_late and not (raw.text or raw.note):  # spares later reports a request
             with contextlib.suppress(JournalUnavailable):
                 await stage.steps.update(replace(self.steps[step], state=State.SILENT))
         return Ran(call, record, raw)
