@@ -96,6 +96,7 @@ def build_server(
         mask_error_details=True,
         dereference_schemas=False,
         on_duplicate="error",
+        list_page_size=10_000,  # lists come whole; only with a size does FastMCP check a cursor
         **options,
     )
 

@@ -59,7 +59,9 @@ class Gateway:
         return await self.call("execute_command", server_id=server_id, command=command, **arguments)
 
     async def fleet(self, hosts, command, **arguments):
-        return await self.call("execute_command_multi_server", hosts=hosts, command=command, **arguments)
+        return await self.call(
+            "execute_command_multi_server", hosts=hosts, command=command, **arguments
+        )
 
     async def tool_names(self):
         return [tool.name for tool in (await self.client.list_tools()).tools]

@@ -1,15 +1,14 @@
 """Schemas, instructions, argument errors and compact mode."""
 
-from mcp import MCPError, types
 import json
 import re
 
 import pytest
+from mcp import MCPError, types
 
-from tests.support import DB, LATER, ROOT, submits, WEB, Person, connect, writes
+from tests.support import DB, LATER, ROOT, WEB, Person, connect, submits, writes
 from tools.catalog import CATALOG
 from utils.client.next_steps import BY_CODE
-from utils.handler.search import search
 from utils.serving.instructions import instructions_for
 
 pytestmark = pytest.mark.anyio

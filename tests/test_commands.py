@@ -147,7 +147,9 @@ async def test_escapes_and_tokens_in_output_are_removed(sim, gateway):
 
 async def test_no_line_or_env_value_reaches_the_log_or_a_listing(gateway, caplog):
     caplog.set_level(logging.DEBUG, "gateway")
-    await gateway.run("echo private-line", env={"KEY": "private-value"}, data="private-data")
+    await gateway.run(
+        "echo private-line", env={"KEY": "private-value"}, data='{"a": "private-data"}'
+    )
     assert caplog.records[-1].fields["outcome"] == "success"
     assert "private" not in str([vars(record) for record in caplog.records])
     listed = str(await gateway.data("list_commands", fields=["all"]))
@@ -255,7 +257,9 @@ async def test_a_named_account_gets_no_default_group_and_env_goes_as_text(sim, g
     assert usual["env"] == {"N": "8", "ON": "true"}
 
 
-@pytest.mark.parametrize("who", [{"username": "ghost"}, {"username": "root", "groupname": "alpacon"}])
+@pytest.mark.parametrize(
+    "who", [{"username": "ghost"}, {"username": "root", "groupname": "alpacon"}]
+)
 async def test_a_command_that_never_started_is_not_said_to_have_run(sim, gateway, who):
     result = await gateway.run("uptime", **who)
     assert (result["status"], result["error_code"]) == ("error", "never_started")
@@ -269,7 +273,9 @@ async def test_a_hang_from_data_that_is_no_object_is_named(gateway):
 async def test_ok_exit_codes_make_a_success_that_keeps_its_code(gateway):
     result = await gateway.run("exit 3", ok_exit_codes=[3])
     assert (result["status"], result["data"]["exit_code"]) == ("success", 3)
-    assert (await gateway.call("get_command", command_id=result["command_id"]))["status"] == "failed"
+    assert (await gateway.call("get_command", command_id=result["command_id"]))[
+        "status"
+    ] == "failed"
 
 
 async def test_a_sudo_approval_is_waited_for_without_running_again(sim, gateway):
@@ -283,7 +289,9 @@ async def test_a_sudo_approval_is_waited_for_without_running_again(sim, gateway)
     assert "now granted" in (await waiting)["sudo_hint"] and len(submits(sim)) == 1
 
 
-STAGES = "echo one; printf 'REA'; sleep 0.2; echo DY; while [ ! -e go ]; do sleep 0.05; done; echo two"
+STAGES = (
+    "echo one; printf 'REA'; sleep 0.2; echo DY; while [ ! -e go ]; do sleep 0.05; done; echo two"
+)
 
 
 @pytest.mark.parametrize("output_in", ["chunks", "both"])
@@ -321,7 +329,9 @@ async def test_env_values_stay_masked_in_a_later_read(sim, gateway, real_host):
 async def test_a_silent_api_ends_the_call_with_a_way_on(sim):
     async with connect(sim, request_timeout=300) as gateway:
         sim.fail("stall", "GET", "servers")
-        assert (await gateway.run("true", None, host="web-01", timeout=0))["error_code"] == "timeout"
+        assert (await gateway.run("true", None, host="web-01", timeout=0))[
+            "error_code"
+        ] == "timeout"
         sim.fail("stall-applied", "POST", "commands")
         slow = await gateway.run("hostname", timeout=0)
         assert slow["status"] == "running" and slow["run_id"]

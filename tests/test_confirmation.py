@@ -47,7 +47,9 @@ async def test_each_refusal_is_told_apart_and_sends_nothing(sim, era, answer, ac
 async def test_a_revocation_is_named_by_its_certificate(sim):
     person = Person(False)
     async with connect(sim, client=person.client) as gateway:
-        await gateway.error("approve_revoke_request", revoke_id=first_id(sim, "cert/revoke-requests"))
+        await gateway.error(
+            "approve_revoke_request", revoke_id=first_id(sim, "cert/revoke-requests")
+        )
     assert '.example.com"' in person.questions[0]
 
 
@@ -101,7 +103,9 @@ async def test_a_client_that_cannot_ask_removes_no_server_user_or_authority(sim,
 async def test_bulk_revocation_is_asked_about(sim):
     person, token = Person(False), sim.world.rows("auth/tokens")[0]
     async with connect(sim, client=person.client) as gateway:
-        await gateway.error("bulk_server_acl", action="remove", hosts="db-*", api_token_id=token["id"])
+        await gateway.error(
+            "bulk_server_acl", action="remove", hosts="db-*", api_token_id=token["id"]
+        )
     assert token["name"] in person.questions[0] and "db-[01-03]" in person.questions[0]
     assert not writes(sim)
 
@@ -137,7 +141,9 @@ async def test_an_answer_is_spent_once(sim, adapter):
 async def test_an_answer_to_a_question_never_asked_counts_for_nothing(sim):
     run = {"hosts": "all", "command": "true"}
     async with connect(sim, client=Person().client) as gateway:
-        assert isinstance(await round_of(gateway, run, input_responses=YES), types.InputRequiredResult)
+        assert isinstance(
+            await round_of(gateway, run, input_responses=YES), types.InputRequiredResult
+        )
         made_up = json.dumps({"asking": "", "answered": {}, "round": "1"})
         with pytest.raises(MCPError):  # only a state that the gateway sealed is opened
             await round_of(gateway, run, input_responses=YES, request_state=made_up)

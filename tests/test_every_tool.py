@@ -33,7 +33,8 @@ SHOWS = {
     "demo": "list_workspaces",
     "operator": "whoami get_current_user list_system_users list_iam_users list_activity_logs "
     "webftp_sessions_list get_alert_rule_recipients",
-    "web-01": "list_servers get_server list_commands get_command collect_fleet_run list_fleet_runs triage_server "
+    "web-01": "list_servers get_server list_commands get_command collect_fleet_run triage_server "
+    "list_fleet_runs "
     "get_system_info get_server_overview list_latest_metrics list_server_logs preview_alert_rule "
     "list_server_acls list_rule_overrides",
     "allow_sudo_with_mfa": "get_workspace_access_control",

@@ -85,7 +85,10 @@ async def test_a_shared_name_is_refused_and_results_give_ids_for_odd_names(sim, 
     sim.world.host(DB).record["name"] = "web-01"
     odd = sim.world.named("db-02").record
     odd["name"] = "all"
-    for refused in (await gateway.run("true", None, host="web-01"), await chosen(gateway, "web-[01-02]")):
+    for refused in (
+        await gateway.run("true", None, host="web-01"),
+        await chosen(gateway, "web-[01-02]"),
+    ):
         assert DB in refused["message"] and WEB in refused["message"]
     everyone = (await chosen(gateway, "all"))["data"]
     assert (await chosen(gateway, everyone["hosts"]))["data"] == everyone
@@ -95,8 +98,16 @@ async def test_a_shared_name_is_refused_and_results_give_ids_for_odd_names(sim, 
 async def test_hosts_go_in_natural_order_or_that_of_server_ids(sim, gateway):
     sim.world.host(WEB).record["name"] = "web-100"
     await gateway.fleet("web-*", "true", parallel=False)
-    await gateway.call("execute_command_multi_server", server_ids=[WEB, DB], command="true", parallel=False)
-    assert [name for name, _ in sim.world.runs] == ["web-02", "web-03", "web-100", "web-100", "db-01"]
+    await gateway.call(
+        "execute_command_multi_server", server_ids=[WEB, DB], command="true", parallel=False
+    )
+    assert [name for name, _ in sim.world.runs] == [
+        "web-02",
+        "web-03",
+        "web-100",
+        "web-100",
+        "db-01",
+    ]
 
 
 async def test_lists_of_servers_take_hosts(sim, gateway):
@@ -129,7 +140,10 @@ def groups_of(outputs):
         ("Linux HOST 6.8", "Linux HOST 6.8"),
         ("Main PID: 812 (nginx)\n  ├─812 nginx", "Main PID: 10441 (nginx)\n  ├─10441 nginx"),
         ("Jan  4 09:01:02 HOST sshd[31]: up", "Feb 14 19:11:52 HOST sshd[4031]: up"),
-        ("since Mon 2027-01-04 09:01:02 UTC; 3h 2min ago", "since Sat 2026-12-05 19:01:00 UTC; 4 weeks ago"),
+        (
+            "since Mon 2027-01-04 09:01:02 UTC; 3h 2min ago",
+            "since Sat 2026-12-05 19:01:00 UTC; 4 weeks ago",
+        ),
         (" 09:01:02 up 41 days,  3:07,  0 users", " 09:01:03 up 5 min,  0 users"),
         ("2027-01-04T09:01:02.123Z pid=5: ok", "2027-01-04T09:01:07.9+09:00 pid=77: ok"),
         ("  PID CMD\n  812 nginx", "  PID CMD\n10441 nginx"),
@@ -160,7 +174,10 @@ def test_other_numbers_are_facts_and_the_rare_one_comes_first(usual, odd):
 
 
 def test_the_odd_one_of_300_status_pages_comes_first_and_all_fit():
-    page = "● nginx.service\n  Active: {} since Mon 2027-01-04 09:{:02}:00 UTC\n  Memory: {}.5M\n" + "log\n" * 9
+    page = (
+        "● nginx.service\n  Active: {} since Mon 2027-01-04 09:{:02}:00 UTC\n  Memory: {}.5M\n"
+        + "log\n" * 9
+    )
     outputs = [page.format("degraded" if n == 200 else "active", n % 60, n) for n in range(300)]
     odd, rest = groups_of(outputs)
     assert odd["count"] == 1 and "web-201:   Active: degraded" in odd["lines"]

@@ -3,16 +3,13 @@
 import asyncio
 import contextlib
 import logging
-import shutil
 import sqlite3
-import time
-from pathlib import Path
 
 import psycopg
 import pytest
 
 from tests.postgres import Postgres, require_programs
-from tests.support import DB, ROOT, WEB, Person, connect, submits, until
+from tests.support import DB, WEB, Person, connect, submits, until
 from utils.journal.places import default_file
 
 pytestmark = pytest.mark.anyio
@@ -139,7 +136,11 @@ async def test_runs_expire_after_seven_days(sim, store):
 async def test_it_holds_no_token_line_env_value_or_output(sim, store, home):
     async with connect(sim) as gateway:
         await gateway.fleet("web-*", "echo private-line; uname", env={"K": "private-value"})
-    rows = [row for table in ("runs", "hosts", "steps") for row in store.execute(f"SELECT * FROM {table}")]
+    rows = [
+        row
+        for table in ("runs", "hosts", "steps")
+        for row in store.execute(f"SELECT * FROM {table}")
+    ]
     assert len(rows) == 7
     assert not any(text in str(rows) for text in ("private", "Linux", gateway.token))
     for path in (path for path in home.rglob("journal*") if path.is_file()):
@@ -161,12 +162,16 @@ async def test_a_run_belongs_to_its_workspace_and_its_journal(sim, store):
     other = {"ALPACON_MCP_AP1_OTHER_URL": sim.url, "ALPACON_MCP_AP1_OTHER_TOKEN": token}
     async with connect(sim, variables=sim.variables(token) | other) as gateway:
         run = {"run_id": (await gateway.fleet("web-01", "true", workspace="demo"))["run_id"]}
-        assert "no run of yours" in (await gateway.error(COLLECT, **run, workspace="other"))["message"]
+        assert (
+            "no run of yours" in (await gateway.error(COLLECT, **run, workspace="other"))["message"]
+        )
         assert await gateway.data("list_fleet_runs", workspace="other") == []
     async with connect(sim, journal="another.db") as gateway:
         await gateway.fleet("web-01", "true")
         foreign = "not from this gateway's journal"
-        assert foreign in (await gateway.error(COLLECT, run_id="000" + run["run_id"][3:]))["message"]
+        assert (
+            foreign in (await gateway.error(COLLECT, run_id="000" + run["run_id"][3:]))["message"]
+        )
 
 
 async def test_a_later_format_is_left_alone(sim, store):

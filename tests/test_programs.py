@@ -1,6 +1,5 @@
 """The programs as processes: transports, signals, limits and traces."""
 
-from fastmcp.server.middleware import Middleware
 import contextlib
 import json
 import os
@@ -18,6 +17,7 @@ import fastmcp
 import httpx2
 import psutil
 import pytest
+from fastmcp.server.middleware import Middleware
 from mcp import Client, StdioServerParameters, types
 from mcp.client.sse import sse_client
 
@@ -325,7 +325,10 @@ def test_a_trace_holds_both_directions_and_no_secret(sim):
     ("line", "cause"),
     [
         (b'{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{', "not valid JSON"),
-        (b'{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"content":"\xe9"}}', "not UTF-8"),
+        (
+            b'{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"content":"\xe9"}}',
+            "not UTF-8",
+        ),
     ],
 )
 def test_a_message_that_cannot_be_read_is_answered_and_not_mended(sim, line, cause):

@@ -33,6 +33,8 @@ class Draft:
     kind: str
     work: Json
     """What makes two calls the same, but for their hosts."""
+    reach: Json
+    """What makes runs one, when their hosts are counted for a confirmation."""
     plan: Json
     hosts: Sequence[tuple[str, str]]
     """Ids and names."""
@@ -115,7 +117,7 @@ class RunBook:
         `unasked_hosts` is how many the work may reach unconfirmed; None means that it is confirmed.
         """
         server_ids = {server_id for server_id, _ in draft.hosts}
-        same_work = self.fingerprints([draft.kind, draft.work])
+        same_work = self.fingerprints(draft.reach)
         same_run = self.fingerprints([draft.kind, draft.work, sorted(server_ids)])
         await self.journal.caught_up()
         run_id = await self.journal.tag() + schema.random_letters(_ID_LENGTH - schema.TAG_LENGTH)

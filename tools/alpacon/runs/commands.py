@@ -36,6 +36,9 @@ class FleetCommand(Job):
         work = {k: v for k, v in self.body.items() if k not in _NOT_PART_OF_THE_WORK and v}
         return work | {"check": self.check}
 
+    def reach(self) -> Json:
+        return {"command": self._text()}
+
     def question(self) -> tuple[str, str]:
         script = self.body.get("file")
         details = [marked_off("Script" if script else "Command", self._text())]

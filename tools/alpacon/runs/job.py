@@ -129,6 +129,10 @@ class Job(ABC):
     def summary(self) -> str:
         """One line, for list_fleet_runs."""
 
+    def reach(self) -> Json:
+        """Runs that agree in this count as one when their hosts are added up, to ask a person."""
+        return self.identity()
+
     def powers(self) -> Sequence[Power]:
         """What must be switched on for the run to be continued."""
         return ()

@@ -36,7 +36,7 @@ async def open_run(
     book, rollout = run_book(call), rollout or Rollout()
     plan = {"job": asdict(job), "rollout": asdict(rollout)}
     named = [(host.id, host.name) for host in hosts]
-    draft = Draft(job.kind, job.identity(), plan, named, rollout.max_failures)
+    draft = Draft(job.kind, job.identity(), job.reach(), plan, named, rollout.max_failures)
     unasked: int | None = UNASKED_HOSTS
     while True:
         opened = await book.open(draft, may_join=not again, unasked_hosts=unasked)
