@@ -31,6 +31,7 @@ AWKWARD = f"\ufeffa\tb\r\n\x1b[2Jtoken = {SECRET}\n[... 9 characters cut by gate
         (["command=uptime", "timeout=soon"], 2),
         (["command=exit 9"], 3),
         (["command=sleep 60", "timeout=0"], 4),
+        (["command=uptime", "scheduled_at=2h"], 4),
         (["command=rm x", "purpose=a=b"], 5),
         (["command=rm x", 'env={"A": "1"}'], 6),
     ],

@@ -210,3 +210,20 @@ def test_a_closed_pipe_ends_the_wait_and_a_full_disk_is_no_success(real_host, en
         command = program("main", "run", "-n", "web-01", "echo text")
         done = subprocess.run(command, env=env, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode and "No space left" in done.stderr
+
+
+def test_an_error_is_masked_even_where_output_is_exact(sim, env):
+    token = env["ALPACON_MCP_AP1_DEMO_TOKEN"]
+    sim.fail("400", "POST", times=2, body={"detail": f"Bad header {token}"})
+    for hosts in ("web-01", "web-01,"):
+        done = redirected("run", hosts, "uptime", env=env)
+        assert "Bad header" in done.stderr and token not in done.stderr
+
+
+def test_saying_no_or_ctrl_c_at_the_question_sends_nothing(sim, env):
+    for answer in ("n\n", "\x03"):
+        asking = terminal("run", "all", "uptime", env=env)
+        asking.expect_exact("[y/N]: ")
+        asking.send(answer)
+        shown, code = rest_of(asking)
+        assert code == 1 and "Nothing was sent." in shown and not writes(sim)

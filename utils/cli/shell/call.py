@@ -11,6 +11,7 @@ from utils.cli.shell.paging import all_pages
 from utils.cli.shell.shell import Shell
 from utils.cli.shell.suggestions import tool_arguments, tool_names
 from utils.cli.shell.tools import help_for
+from utils.handler.clock import DEFAULT_WAIT_S
 from utils.shaping.fit import dumps
 
 
@@ -51,6 +52,8 @@ def call(
     shell = Shell(program, yes)
     spec = shell.tool(tool)
     arguments = parse_arguments(spec, pairs)
+    if arguments.get("scheduled_at"):  # whoever schedules work does not mean to stay for it
+        arguments.setdefault("timeout", DEFAULT_WAIT_S)
     shell.winds_down = spec.waits and (spec.runs_command is True or "run_id" in spec.parameters)
 
     async def job() -> int:

@@ -66,11 +66,11 @@ class TerminalCaller(Caller):
     @contextlib.contextmanager
     def _asking(self, reason: str) -> Iterator[None]:
         """Ctrl-C ends the question, and with it the block."""
-        self._screen.end_progress()
-        self._screen.say(reason)
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            yield
+            with self._screen.without_bar():
+                self._screen.say(reason)
+                yield
         except click.Abort:
             self._screen.say("")
         finally:

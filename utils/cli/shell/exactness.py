@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from utils.handler.declaration import ToolSpec
+from utils.shaping.clean import Cleaner
 from utils.shaping.excerpt import Selection
 from utils.shaping.fit import CUT
 from utils.shaping.values import Json
@@ -19,6 +20,20 @@ _PARTIAL = "Only a part of it is shown."
 
 def shows_host_text(spec: ToolSpec) -> bool:
     return spec.host_text or spec.runs_command is True or "run_id" in spec.parameters
+
+
+def masked_but_for_texts(value: Any, cleaner: Cleaner) -> Any:
+    """Only a host's text must be exact. An error beside it may echo a token."""
+    if isinstance(value, dict):
+        return {
+            key: item
+            if key in TEXTS and isinstance(item, str)
+            else masked_but_for_texts(item, cleaner)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [masked_but_for_texts(item, cleaner) for item in value]
+    return cleaner.json(value)
 
 
 def loss_in(envelope: Json, arguments: Json, was_streamed: bool = False) -> str | None:

@@ -33,6 +33,8 @@ def hosts(
         arguments = {} if selector is None else {"hosts": selector}
         envelope = await all_pages(shell, shell.tool("list_servers"), arguments)
         rows = rows_of(envelope.get("data"))
+        if selector is None:  # a selector's hosts come in order
+            rows.sort(key=lambda row: str(row.get("name")))
         if as_json:
             shell.screen.write(f"{dumps(envelope)}\n")
         elif envelope["status"] != "success":

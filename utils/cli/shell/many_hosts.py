@@ -59,6 +59,7 @@ async def follow_run(shell: Shell, tool: str, arguments: Json, grouped: bool, as
     if not (grouped or as_json):
         shell.caller.follow(lines.add)
     time_left = countdown(arguments["timeout"])
+    shell.screen.progress(0, None, "Waiting for the first host")
     envelope = await shell.call(tool, **arguments)
     if envelope["status"] == "pending_approval" and time_left() != 0 and not shell.is_interrupted:
         held = envelope["data"]["counts"]["pending_approval"]

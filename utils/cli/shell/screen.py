@@ -1,9 +1,10 @@
 """stdout for a host's text, stderr for what is said about it, and a progress bar below both."""
 
+import contextlib
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -68,6 +69,13 @@ class Screen:
             return
         bar = self._bar = self._bar or _new_bar()
         bar.update(bar.task_ids[0], description=visible(message), completed=done, total=total)
+        self._show_bar(bar)
+
+    @contextlib.contextmanager
+    def without_bar(self) -> Iterator[None]:
+        bar, self._bar = self._hide_bar(), None
+        yield
+        self._bar = bar
         self._show_bar(bar)
 
     def end_progress(self) -> None:

@@ -14,14 +14,19 @@ from utils.about import PROGRAM
 from utils.cli.assembly import Program
 from utils.cli.shell import exit_codes
 from utils.cli.shell.caller import TerminalCaller
-from utils.cli.shell.exactness import shows_host_text
+from utils.cli.shell.exactness import masked_but_for_texts, shows_host_text
 from utils.cli.shell.screen import STATUS_COLOURS, Screen
 from utils.errors import InvalidArgument
 from utils.handler.declaration import ToolSpec
 from utils.handler.run import find_tool, run_tool
 from utils.serving import launch
+from utils.shaping.clean import Cleaner
 from utils.shaping.values import Json
 
+_THEIR_OWN_ANSWER = {
+    "not_confirmed": "Nothing was sent.",
+    "name_mismatch": "That is not its name. Nothing was sent.",
+}
 _CUT_SHORT = "Interrupted. What was already sent may still take effect."
 
 
@@ -64,9 +69,13 @@ class Shell:
         self.caller.wants_verbatim = shows_host_text(spec) and self.screen.is_redirected
         stated = {k: v for k, v in (self._place | arguments).items() if v is not None}
         try:
-            return (await run_tool(self.session, self.caller, spec, stated)).envelope
+            envelope = (await run_tool(self.session, self.caller, spec, stated)).envelope
         finally:
             self.screen.end_progress()
+        if self.caller.wants_verbatim:
+            tokens = [target.token for target in self.session.identity.targets]
+            envelope = masked_but_for_texts(envelope, Cleaner(tokens))
+        return envelope
 
     def exit_after(self, job: Callable[[], Awaitable[int]]) -> NoReturn:
         code = launch.run(self._supervise(job))
@@ -103,6 +112,7 @@ class Shell:
         from utils.cli.rendering import words
 
         text = " ".join(filter(None, [envelope.get("message"), envelope.get("next_action")]))
+        text = _THEIR_OWN_ANSWER.get(envelope.get("error_code", ""), text)
         colour = STATUS_COLOURS.get(envelope["status"], "yellow")
         self.screen.say(_with_flags(text or envelope["status"]), colour)
         for name, problems in (envelope.get("field_errors") or {}).items():
