@@ -65,7 +65,7 @@ spec:
               cpu: 500m  # one process uses one core, so scale out before it is full
               memory: 256Mi
             limits:
-              memory: 2Gi  # large texts share 192 MiB, and working on them takes a few times that
+              memory: 2Gi  # large texts share 224 MiB, and working on them takes a few times that
           startupProbe:
             httpGet:
               path: /health

@@ -1,10 +1,11 @@
 import asyncio
+import contextlib
 from types import SimpleNamespace
 
 import pytest
 
 from utils.errors import GatewayError
-from utils.handler.budget import budget_of, large_text
+from utils.handler.budget import budgets_of, large_text
 
 pytestmark = pytest.mark.anyio
 MIB = 2**20
@@ -35,6 +36,10 @@ class Readers:
         await settle()
 
 
+def held_bytes(runtime):
+    return sum(budget.held_bytes for budget in budgets_of(runtime))
+
+
 async def settle():
     for _ in range(5):
         await asyncio.sleep(0)
@@ -42,15 +47,15 @@ async def settle():
 
 async def test_a_flood_leaves_room_for_others_and_users_take_turns():
     readers = Readers()
-    for user in "aaabbccd":
+    for user in "aaabbc":
         await readers.read(user, 60)
     await readers.read("e", 1)
-    assert readers.started == [*"abce"]
+    assert readers.started == [*"abe"]
     await readers.end(readers.tasks[0])
     await readers.end(readers.tasks[1])
-    assert readers.started == [*"abcead"]
+    assert readers.started == [*"abeac"]
     await readers.end(*readers.tasks)
-    assert budget_of(readers).held_bytes == 0
+    assert held_bytes(readers) == 0
 
 
 async def test_a_wait_for_room_ends_with_the_calls_own():
@@ -60,11 +65,27 @@ async def test_a_wait_for_room_ends_with_the_calls_own():
         async with large_text(readers.call("a", 0), MIB):
             pass
     await readers.end(*readers.tasks)
-    assert readers.started == ["a"] and budget_of(readers).held_bytes == 0
+    assert readers.started == ["a"] and held_bytes(readers) == 0
 
 
 async def test_a_text_inside_another_does_not_wait_for_it():
     readers = Readers()
     call = readers.call("a", 0)
     async with large_text(call, 60 * MIB), large_text(call, 60 * MIB):
-        assert budget_of(readers).held_bytes == 120 * MIB
+        assert held_bytes(readers) == 120 * MIB
+
+
+async def test_inner_texts_are_bounded_too():
+    readers = Readers()
+    async with large_text(readers.call("a"), MIB):
+        for _ in range(3):
+            await readers.read("a", 60)
+        assert readers.started == ["a"]
+        await readers.end(*readers.tasks)
+
+
+async def test_another_task_may_leave_the_block():
+    readers = Readers()
+    async with contextlib.AsyncExitStack() as held:
+        await asyncio.create_task(held.enter_async_context(large_text(readers.call("a"), MIB)))
+    assert held_bytes(readers) == 0

@@ -16,9 +16,11 @@ from utils.handler.call import Call
 from utils.handler.clock import GRACE_S
 from utils.handler.runtime import Runtime
 
-TOTAL_BYTES = 192 * 2**20
 USER_BYTES = 64 * 2**20
-"""So that two users with the largest texts still leave room for a third."""
+TOTAL_BYTES = 160 * 2**20
+"""So that two users with the largest texts still leave room for others."""
+INNER_BYTES = 64 * 2**20
+"""For texts made from one that is held, as by unpacking. In one budget they could wait for it."""
 
 
 @dataclass(eq=False)
@@ -29,7 +31,8 @@ class _Claim:
 
 
 class Budget:
-    def __init__(self) -> None:
+    def __init__(self, total_bytes: int) -> None:
+        self._total_bytes = total_bytes
         self._held: Counter[str] = Counter()
         self._queues: dict[str, dict[_Claim, None]] = {}
         """Each user's waiting claims, oldest first. Users stand in the order of their turns."""
@@ -39,7 +42,7 @@ class Budget:
         self._queues.setdefault(claim.user, {})[claim] = None
         self._grant_what_fits()
 
-    def grant(self, claim: _Claim) -> None:
+    def _grant(self, claim: _Claim) -> None:
         self._held[claim.user] += claim.size
         self.held_bytes += claim.size
         claim.granted.set()
@@ -64,43 +67,48 @@ class Budget:
             # Whoever would then hold least goes first, so a small text waits for no flood.
             firsts = (next(iter(queue)) for queue in self._queues.values())
             claim = min(firsts, key=self._held_with)
-            if self._held_with(claim) > USER_BYTES or self.held_bytes + claim.size > TOTAL_BYTES:
+            if (
+                self._held_with(claim) > USER_BYTES
+                or self.held_bytes + claim.size > self._total_bytes
+            ):
                 return
             self._dequeue(claim)
-            self.grant(claim)
+            self._grant(claim)
 
     def _held_with(self, claim: _Claim) -> int:
         return self._held[claim.user] + claim.size
 
 
-_budgets: WeakKeyDictionary[Runtime, Budget] = WeakKeyDictionary()
-_is_holding = ContextVar("is_holding", default=False)
+_budgets: WeakKeyDictionary[Runtime, list[Budget]] = WeakKeyDictionary()
+_depth = ContextVar("depth", default=0)
 
 
-def budget_of(runtime: Runtime) -> Budget:
-    return _budgets.get(runtime) or _budgets.setdefault(runtime, Budget())
+def budgets_of(runtime: Runtime) -> list[Budget]:
+    if runtime not in _budgets:
+        _budgets[runtime] = [Budget(TOTAL_BYTES), Budget(INNER_BYTES)]
+    return _budgets[runtime]
 
 
 @contextlib.asynccontextmanager
 async def large_text(call: Call, size_bytes: int) -> AsyncIterator[None]:
     """Wait for room to hold a text of this size. Let go of the text before leaving the block.
 
-    Inside another such block it counts but never waits, since it could wait for itself.
+    It may stand inside one other such block. Deeper ones are not counted.
     """
-    budget = budget_of(call.session.runtime)
-    claim = _Claim(call.session.identity.user, min(max(size_bytes, 0), USER_BYTES))
-    if _is_holding.get():
-        budget.grant(claim)
-    else:
-        budget.ask(claim)
-    outside = _is_holding.set(True)
+    budgets, depth = budgets_of(call.session.runtime), _depth.get()
+    if size_bytes <= 0 or depth >= len(budgets):
+        yield
+        return
+    claim = _Claim(call.session.identity.user, min(size_bytes, USER_BYTES))
+    budgets[depth].ask(claim)
+    _depth.set(depth + 1)
     try:
         if not claim.granted.is_set():
             await _wait_for_room(call, claim)
         yield
     finally:
-        budget.release(claim)
-        _is_holding.reset(outside)
+        budgets[depth].release(claim)
+        _depth.set(depth)  # not a reset, since another task may be the one that leaves the block
 
 
 async def _wait_for_room(call: Call, claim: _Claim) -> None:

@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from utils.errors import ConfigError
-from utils.handler.budget import budget_of
+from utils.handler.budget import budgets_of
 from utils.handler.runtime import Runtime
 from utils.logs import log
 from utils.remote.provider import SealedGrants
@@ -61,13 +61,14 @@ class _Readings(Collector):
     """What other parts count for themselves. It runs in the metrics server's thread."""
 
     def __init__(self, runtime: Runtime, auth: SealedGrants) -> None:
-        self._runtime, self._auth, self._budget = runtime, auth, budget_of(runtime)
+        self._runtime, self._auth, self._budgets = runtime, auth, budgets_of(runtime)
 
     def collect(self) -> Iterator[Metric]:
         journal = self._runtime.journal
+        held_bytes = sum(budget.held_bytes for budget in self._budgets)
         for name, about, value in (
             ("calls_in_flight", "Tool calls under way.", len(self._runtime.calls)),
-            ("large_text_bytes", "The budget for large texts in use.", self._budget.held_bytes),
+            ("large_text_bytes", "The budget for large texts in use.", held_bytes),
             ("journal_up", "Whether the journal last answered.", self._auth.ledger.is_reachable),
         ):
             yield GaugeMetricFamily(_PREFIX + name, about, value)
