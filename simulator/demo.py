@@ -5,13 +5,16 @@ import secrets
 from typing import Any
 
 from simulator.server import Simulator
+from simulator.story import add_history
 from simulator.tenant import AUDIENCE, CLIENT_ID, NAMESPACE
 from utils.config.settings import Settings
 from utils.logs import log
 
 
 def _running_simulator() -> Simulator:
-    simulator = Simulator().__enter__()
+    simulator = Simulator()
+    add_history(simulator.world)
+    simulator.__enter__()
     atexit.register(simulator.__exit__)
     log.warning("Demo: every server is simulated. Approve holds at %s/console", simulator.url)
     return simulator

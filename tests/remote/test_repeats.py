@@ -9,6 +9,7 @@ import pytest
 from tests.remote.cluster import Cluster, User
 from tests.support import eventually
 from utils.remote import relay
+from utils.serving.http import RECEIPT, bounded
 
 pytestmark = pytest.mark.slow
 RUN = "execute_command"
@@ -46,7 +47,7 @@ def send_and_hang_up(sim, request):
 @pytest.mark.parametrize("client", ["no session", "session", "progress", "new era"])
 @pytest.mark.parametrize("same_replica", [False, True])
 def test_a_command_whose_stream_broke_is_joined_once(sim, cluster, user, client, same_replica):
-    command = user.sign_in().command(sim, "sleep 600; echo once")
+    command = user.sign_in().command(sim, "sleep 600; echo once") | {"timeout": 300}
     if client == "session":
         user.initialize()
     params, headers = {"name": RUN, "arguments": command}, {}
@@ -61,16 +62,36 @@ def test_a_command_whose_stream_broke_is_joined_once(sim, cluster, user, client,
         }
     message = {"id": 1, "method": "tools/call", "params": params}
     send_and_hang_up(sim, user.request(message, headers=headers))
-    user.http.get("/health")  # by its answer, the server has seen the other connection close
+    settle(cluster)  # the call ends although its command has not
     finish_commands(sim)
-    settle(cluster)
-    if not same_replica:
+    if same_replica:
         user.http.get("/health")
 
     again = user.call(RUN, **command)
     assert again["joined"] and again["data"]["result"] == "once\n" and len(sim.world.runs) == 1
     settle(cluster)
-    assert "joined" not in user.call(RUN, **command, timeout=0) and len(sim.world.runs) == 2
+    assert "joined" not in user.call(RUN, **command | {"timeout": 0}) and len(sim.world.runs) == 2
+
+
+@pytest.mark.anyio
+async def test_an_answer_for_a_client_that_has_just_left_gets_no_receipt():
+    receipts = []
+
+    async def app(scope, receive, send):
+        scope[RECEIPT].expect(lambda: receipts.append("delivered"))
+        await send({"type": "http.response.body", "body": b": ping", "more_body": True})
+        assert not receipts
+        await send({"type": "http.response.body", "body": b'{"result":{}}'})
+
+    async def receive():
+        return {"type": arriving.pop(0)}
+
+    async def send(message):
+        pass
+
+    arriving = ["http.request", "http.disconnect"]
+    await bounded(app, 100)({"type": "http"}, receive, send)
+    assert not receipts
 
 
 def test_an_answer_to_a_cancelled_call_does_not_count_as_delivered(sim, cluster, user, monkeypatch):

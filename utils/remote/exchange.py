@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
+import anyio
 from pydantic_core import to_json
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
@@ -47,8 +47,11 @@ class Exchange:
         self._start: Message = {}
         self._has_begun = self._has_ended = self._became_stream = False
 
-    async def is_abandoned(self) -> bool:
-        return await Request(self._scope, self._receive).is_disconnected()
+    async def until_abandoned(self) -> None:
+        """Returns once the client has left without its answer."""
+        await self._scope[RECEIPT].until_disconnected()
+        if self._has_ended:  # a server reports a finished response the same way
+            await anyio.sleep_forever()
 
     async def send(self, message: Message) -> None:
         """The `send` of the app that answers."""

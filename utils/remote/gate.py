@@ -111,7 +111,7 @@ class Gate:
         peer = peer_of(session_id.decode("latin-1"))
         exchange = scope[EXCHANGE] = Exchange(scope, receive, send, scope[SESSION].identity, peer)
         exchange.identity.client_name = peer.agent[0] if peer else ""
-        message = json_rpc(body) if peer or b'"initialize"' in body else {}
+        message = {} if is_new_era else json_rpc(body)
 
         if peer and len(body) <= MAX_MESSAGE_BYTES and (pass_on := self._relayed(message)):
             return await (await _accepted(pass_on(exchange)))(scope, receive, send)
@@ -121,7 +121,7 @@ class Gate:
         undeclared = 0 if b"content-length" in headers else len(body)
         serve = partial(app, scope, receive, exchange.send)
         with self._loads.call(load), self._loads.body(load, undeclared):
-            if peer and "id" in message:
+            if "id" in message:
                 return await self.relay.run(exchange, message["id"], serve)
             return await serve()
 

@@ -9,7 +9,7 @@ import contextlib
 import secrets
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -43,10 +43,8 @@ class _Watch:
     """Waits for a fact to be written."""
 
     key: str
-    exchange: Exchange
     from_time: float
     on_fact: Callable[[bytes], None]
-    on_abandoned: Callable[[], None] = field(default=lambda: None)
 
 
 def _key(kind: str, exchange: Exchange, request_id: Any) -> str:
@@ -64,6 +62,12 @@ def _read_all(sql: Sql, keys: list[str]) -> dict[str, bytes]:
     return found
 
 
+async def _cancel_if_abandoned(exchange: Exchange, scope: anyio.CancelScope) -> None:
+    """No stream can be resumed, so a call that went on would send what nobody waits for."""
+    await exchange.until_abandoned()
+    scope.cancel()
+
+
 class Relay:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._journal = runtime, runtime.journal
@@ -74,16 +78,15 @@ class Relay:
         self, exchange: Exchange, request_id: Any, serve: Callable[[], Awaitable[None]]
     ) -> None:
         """Serve a request until it is answered, cancelled, or has nobody left to answer."""
-        key = _key("cancel", exchange, request_id)
-        exchange.was_cancelled = partial(self._is_cancelled, key)
-        with anyio.CancelScope() as scope:
-            from_time = time.monotonic() + QUICK_S
-            watch = _Watch(key, exchange, from_time, lambda _: scope.cancel(), scope.cancel)
-            self._add(watch)
-            try:
-                await serve()
-            finally:
-                self._watches.discard(watch)
+        with anyio.CancelScope() as scope, contextlib.ExitStack() as watching:
+            watching.callback(asyncio.create_task(_cancel_if_abandoned(exchange, scope)).cancel)
+            if exchange.peer:  # request ids mean nothing outside a session
+                key = _key("cancel", exchange, request_id)
+                exchange.was_cancelled = partial(self._is_cancelled, key)
+                watch = _Watch(key, time.monotonic() + QUICK_S, lambda _: scope.cancel())
+                self._add(watch)
+                watching.callback(self._watches.discard, watch)
+            await serve()
         if scope.cancel_called:
             error = {"code": _REQUEST_CANCELLED, "message": "The request was cancelled."}
             await exchange.end_with({"jsonrpc": "2.0", "id": request_id, "error": error})
@@ -104,7 +107,7 @@ class Relay:
         write = partial(facts.write, key=key, value=_UNANSWERED)
         await self._journal.transact(partial(write, life_s=QUESTION_LIFE_S), lock=key)
         answers: asyncio.Queue[bytes] = asyncio.Queue()
-        watch = _Watch(key, exchange, 0, answers.put_nowait)
+        watch = _Watch(key, 0, answers.put_nowait)
         self._add(watch)
         try:
             await exchange.push({"jsonrpc": "2.0", "id": question_id} | request)
@@ -159,9 +162,6 @@ class Relay:
         while self._watches:
             await asyncio.sleep(TICK_S)
             due = [watch for watch in self._watches if watch.from_time < time.monotonic()]
-            for watch in due:
-                if await watch.exchange.is_abandoned():
-                    watch.on_abandoned()
             try:
                 await self._deliver(due)
             except JournalUnavailable:

@@ -60,6 +60,10 @@ class Receipt:
         if callback:
             callback()
 
+    async def until_disconnected(self) -> None:
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
+
     def close(self) -> None:
         self._is_closed, self._callback = True, None
 
