@@ -13,6 +13,7 @@ from tests.support import WEB, environment, eventually, program, writes
 from tests.terminal import redirected, rest_of, terminal
 from tools.alpacon.host_names import is_plain
 from utils.cli.shell.run import ONE_HOST
+from utils.cli.shell.screen import Screen
 
 pytest_plugins = ["tests.real_hosts"]
 pytestmark = pytest.mark.slow
@@ -227,3 +228,11 @@ def test_saying_no_or_ctrl_c_at_the_question_sends_nothing(sim, env):
         asking.send(answer)
         shown, code = rest_of(asking)
         assert code == 1 and "Nothing was sent." in shown and not writes(sim)
+
+
+def test_no_piece_of_output_can_hide_the_one_before(capfd):
+    screen = Screen(on_closed=lambda: None)
+    screen.is_redirected = False
+    for piece in ("danger\r", "fine\r", "\nnext\x1b", "[2J"):
+        screen.write(piece)
+    assert capfd.readouterr().out == "danger\nfine\nnext[2J"

@@ -56,7 +56,8 @@ def _read(name: str, path: str) -> str:
         is_utf16 = content.startswith(
             (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         )  # PowerShell's `>`
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n").strip()
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return re.sub("\r\n?", "\n", text).strip()
     except OSError as error:
         raise click.UsageError(f"{name}: cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
