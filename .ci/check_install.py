@@ -16,10 +16,8 @@ PROGRAM = str(Path(sys.executable).with_name("alpacon-gateway"))
 async def serve_a_client(folder, env):
     server = StdioServerParameters(command=PROGRAM, args=["--demo"], cwd=folder, env=env)
     async with Client(server) as client:
-        found = await client.call_tool("list_servers", {"name": "web-01"})
-        server_id = found.structured_content["data"]["results"][0]["id"]
         ran = await client.call_tool(
-            "execute_command", {"server_id": server_id, "command": "echo installed"}
+            "execute_command", {"host": "web-01", "command": "echo installed"}
         )
         assert ran.structured_content["data"]["result"] == "installed\n"
         chart = await client.read_resource("ui://alpacon/chart.html")

@@ -13,9 +13,6 @@ import pytest
 
 from tests.support import free_port
 
-VARIABLE = "TEST_POSTGRES_URL"
-"""A running server in which tests may create databases. Without it, each worker starts its own."""
-
 
 def find_programs():
     on_path = shutil.which("pg_ctl")
@@ -74,9 +71,6 @@ def require_programs():
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    if url := os.environ.get(VARIABLE):
-        yield url
-        return
     require_programs()
     with Postgres() as server:
         yield server.url

@@ -337,3 +337,22 @@ async def test_a_silent_api_ends_the_call_with_a_way_on(sim):
         assert slow["status"] == "running" and slow["run_id"]
         assert (await gateway.run("hostname"))["data"]["result"] == "web-01\n"
     assert len(sim.world.runs) == 1
+
+
+@pytest.mark.parametrize("first_wait", [{"until": "^x"}, {"timeout": 0}])
+@pytest.mark.parametrize("output_in", ["chunks", "both"])
+async def test_half_a_secret_at_the_end_of_a_full_chunk_is_held_back(
+    sim, gateway, first_wait, output_in
+):
+    sim.world.variants.output_in = output_in
+    start = "x\n" * 2035 + "see postgres://app:hunter2"
+    assert len(start) == 4096
+    command = {"command_id": (await gateway.run("sleep 600", timeout=0))["command_id"]}
+    run = sim.world.commands[command["command_id"]].run
+    run.stream(start)
+    first = await gateway.call("get_command", **command, **first_wait)
+    run.stream("hunter2@db/app\n")
+    run.output, run.seconds = start + "hunter2@db/app\n", 0
+    rest = await gateway.data("get_command", **command, after=first["cursor"])
+    assert first["data"]["result"].endswith("x\nsee ")
+    assert rest["result"] == "postgres://app:[masked by gateway]@db/app\n"

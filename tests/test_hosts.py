@@ -59,7 +59,7 @@ async def test_a_selector_picks_its_hosts(gateway, selector, hosts):
         ("wbe-01", "Did you mean web-01?"),
         ("web-*,!wbe-02", "Did you mean web-02?"),
         ("all,!tag:role:dbb", "matches no server"),
-        ("all,!group:nobody", "is no group"),
+        ("all,!group:nobody", "list_iam_groups"),
         ("mail-*", "matches no server"),
         ("web-*,&db-*", "leaves no host"),
         ("!web-01", "only narrows"),

@@ -10,6 +10,7 @@ import pytest
 
 from tests.postgres import Postgres, require_programs
 from tests.support import DB, WEB, Person, connect, submits, until
+from utils.handler import run as handler
 from utils.journal.places import default_file
 
 pytestmark = pytest.mark.anyio
@@ -236,3 +237,22 @@ async def test_the_key_file_reads_as_an_editor_saves_it(sim, home, saved):
     key.write_text("not a key")
     async with connect(sim) as gateway:
         assert "journal.key" in (await gateway.run("true"))["message"]
+
+
+async def test_a_call_that_is_overtaken_by_its_own_repeat_joins_it(sim, store, monkeypatch):
+    """Its client gave up without a sign while it was still looking hosts up."""
+    look_up, arrived, overtaken = handler.look_up, asyncio.Event(), asyncio.Event()
+
+    async def slow_once(*arguments):
+        if not arrived.is_set():
+            arrived.set()
+            await overtaken.wait()
+        return await look_up(*arguments)
+
+    monkeypatch.setattr(handler, "look_up", slow_once)
+    async with connect(sim) as gateway:
+        first = asyncio.create_task(gateway.fleet("web-*", "true"))
+        await arrived.wait()
+        assert (await gateway.fleet("web-*", "true"))["status"] == "success"
+        overtaken.set()
+        assert "joined" in await first and len(sim.world.runs) == 3

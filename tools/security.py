@@ -6,6 +6,7 @@ from annotated_types import MaxLen, MinLen
 from typing_extensions import TypedDict
 
 from tools.alpacon.hosts import folded, hosts_by_id
+from tools.alpacon.names import ApiToken
 from tools.alpacon.params import PLACE, ServerId, ServerList
 from utils.client.api import NULL
 from utils.errors import InvalidArgument
@@ -21,7 +22,7 @@ from utils.handler import (
     mcp_tool_handler,
 )
 from utils.handler.confirmation import confirm, record_at, will_ask
-from utils.handler.params import Id, Paging, Text
+from utils.handler.params import Id, Paging, Text, Uuid
 from utils.shaping.rows import name_from
 
 COMMANDS, SERVERS, FILES = (f"security/{kind}-acl/" for kind in ("command", "server", "file"))
@@ -38,8 +39,9 @@ class Holder(TypedDict, total=False):
     service_token_id: Annotated[Id, "Instead of api_token_id"]
 
 
-class HolderFilter(Holder, Paging, total=False):
-    pass
+class HolderFilter(Paging, total=False):
+    api_token_id: ApiToken
+    service_token_id: Annotated[Uuid, "Instead of api_token_id"]
 
 
 class Account(TypedDict, total=False):

@@ -2,11 +2,11 @@
 
 import re
 
+from tools.alpacon.hosts import SERVERS
 from utils.client.api import Api
 from utils.client.pages import FULL_PAGE, all_rows
 from utils.shaping.rows import rows_of
 
-SERVERS = "servers/servers/"
 _ID_PREFIX = re.compile(r"[0-9a-f-]+")
 _LONG_ENOUGH_FOR_AN_ID = 4
 

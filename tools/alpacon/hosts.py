@@ -1,6 +1,7 @@
 """Servers as jobs know them, and finding them by name or id."""
 
 import difflib
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -127,3 +128,15 @@ async def offline_ids(api: Api) -> set[str]:
             raise
         return set()
     return {host.id for host in hosts if host.is_offline}
+
+
+async def ignores_filter(api: Api, path: str, name: str, value: str) -> bool:
+    """Alpacon ignores a filter that it does not know, so one that nothing fits is tried."""
+    key, colon, _ = value.partition(":")
+    impossible = f"{key}:{uuid.uuid4()}" if colon else str(uuid.uuid4())
+    try:
+        return bool(rows_of(await api.get(path, **{name: impossible}, page_size=1)))
+    except ApiError as error:
+        if error.status != 400:
+            raise
+        return False

@@ -8,6 +8,7 @@ from tools.alpacon.output import (
     Chunks,
     Cursor,
     await_late_chunks,
+    cut_word,
     lost_chunks,
     result_in,
 )
@@ -29,6 +30,7 @@ class LiveOutput:
         self.note: str | None = None
         # What came just before. A secret can begin there, so it is masked along with what is new.
         self._context: str | None = None if self.cursor.seq else ""
+        self._held = ""
         self._hole_since: float | None = None
 
     def offer(self, pushed: dict[int, str]) -> None:
@@ -41,11 +43,13 @@ class LiveOutput:
         earlier = range(max(seq - _CONTEXT_CHUNKS, 0), seq) if self._context is None else None
         await self._chunks.read_all(earlier.start if earlier else seq)
         if earlier:
-            self._context = "".join(self._chunks.by_seq.get(number, "") for number in earlier)
+            before = "".join(self._chunks.by_seq.get(number, "") for number in earlier)
+            shown = max(len(before) - self.cursor.held, 0)
+            self._context, self._held = before[:shown], before[shown:]
 
     async def take(self) -> str:
         """What has been fetched or pushed since the last piece."""
-        return await self._cleaned(self._advance(past_holes=False))
+        return await self._cleaned(self._advance(has_ended=False))
 
     async def rest(self, record: Json, chunks_due_at: float) -> str:
         """What remains of a command that has ended."""
@@ -57,7 +61,7 @@ class LiveOutput:
         else:
             await await_late_chunks(chunks_due_at)
             await self.fetch()
-            raw = self._advance(past_holes=True)
+            raw = self._advance(has_ended=True)
             if result and not self.cursor.seq:
                 raw, self.note = result, "Alpacon kept only the start and end of this output."
             elif result and not ((self._context or "") + raw).rstrip().endswith(
@@ -67,7 +71,7 @@ class LiveOutput:
         self.cursor = END
         return await self._cleaned(raw)
 
-    def _advance(self, past_holes: bool) -> str:
+    def _advance(self, has_ended: bool) -> str:
         seq, offset, waiting = self.cursor.seq, self.cursor.offset, self._chunks.by_seq
         if seq is None or self._context is None:
             return ""
@@ -75,7 +79,7 @@ class LiveOutput:
         for number in sorted(waiting):
             if number > seq:
                 self._hole_since = self._hole_since or time.monotonic()
-                if not past_holes and time.monotonic() - self._hole_since < HOLE_PATIENCE_S:
+                if not has_ended and time.monotonic() - self._hole_since < HOLE_PATIENCE_S:
                     break
                 pieces.append(lost_chunks(number - seq))
                 offset, self.note = None, "Part of the output never reached Alpacon."
@@ -83,8 +87,12 @@ class LiveOutput:
             if number >= seq:
                 pieces.append(content)
                 seq, self._hole_since = number + 1, None
-        raw = "".join(pieces)
-        self.cursor = Cursor(seq, None if offset is None else offset + len(raw))
+        if not (pieces or has_ended):
+            return ""
+        raw = self._held + "".join(pieces)
+        shown = len(raw) - (0 if has_ended else cut_word(pieces[-1]))
+        raw, self._held = raw[:shown], raw[shown:]
+        self.cursor = Cursor(seq, None if offset is None else offset + shown, len(self._held))
         return raw
 
     async def _cleaned(self, raw: str) -> str:

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 from tools.alpacon.follow import Follower
 from tools.alpacon.hosts import Host
@@ -48,15 +49,23 @@ class Reading:
 
 
 async def run_command(
-    call: Call, server_id: str, body: Json, reading: Reading | None = None, again: bool = False
+    call: Call,
+    server_id: str,
+    body: Json,
+    reading: Reading | None = None,
+    again: bool = False,
+    prepare: Callable[[], Awaitable[None]] | None = None,
 ) -> Result:
-    """Submit at most once, or join the call that this one repeats, and wait for the outcome."""
+    """Submit at most once, or join the call that this one repeats, and wait for the outcome.
+
+    `prepare` comes after any question and before the submit, and not at all in a call that joins.
+    """
     host = call.found.get(server_id) or Host(server_id.lower(), server_id.lower())
     job = SingleCommand(body, scheduled_as=call.arguments.get("scheduled_at"))
     run = await open_run(call, job, [host], again=again)
     run.stage.may_send = True
     async with run.attended(True, ()):
-        command_id, is_fresh = await _submit(run, body)
+        command_id, is_fresh = await _submit(run, body, prepare)
         remember(call, command_id)
         reading = reading or Reading()
         record, output = await watch(run.stage.follower, command_id, host, is_fresh, reading)
@@ -64,8 +73,16 @@ async def run_command(
     return result_of(call, record, output, await view_of(output, {}, call.budget), reading)
 
 
-async def _submit(run: Run, body: Json) -> tuple[str, bool]:
+async def _submit(
+    run: Run, body: Json, prepare: Callable[[], Awaitable[None]] | None
+) -> tuple[str, bool]:
     (host,), operation = run.hosts, run.call.operation
+    if prepare and not run.has_sent():
+        try:
+            await prepare()
+        except GatewayError:
+            await run.abandon()
+            raise
     operation.accept(Handle("run_id", run.id, _REPEAT))
     try:
         if host.is_offline and not body.get("scheduled_at"):
@@ -168,7 +185,7 @@ def result_of(call: Call, record: Json, output: Output, view: Json, reading: Rea
     if is_hanging and not output.text and _is_dropped(record.get("data")):
         verdict = replace(verdict, message=_DROPPED)
     if has_ended(record):
-        call.operation.on_answered = lambda: _deliver(call, record["id"])
+        call.operation.on_answered = partial(_deliver, call, record["id"], time.time())
     data = {
         "server": dig(record, "server", "name"),
         "status": record.get("status"),
@@ -194,9 +211,9 @@ def result_of(call: Call, record: Json, output: Output, view: Json, reading: Rea
     return Result(data, status=verdict.status, **words, **about)
 
 
-def _deliver(call: Call, command_id: str) -> None:
+def _deliver(call: Call, command_id: str, at: float) -> None:
     with contextlib.suppress(GatewayError):
-        run_book(call).deliver_command(command_id, SingleCommand.kind)
+        run_book(call).deliver_command(command_id, SingleCommand.kind, at)
 
 
 def _is_dropped(data: object) -> bool:

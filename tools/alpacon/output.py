@@ -21,6 +21,8 @@ CUT_BY_AGENT = re.compile(r"\.\.\. \[(\d{1,15}) bytes truncated\] \.\.\.")
 MAY_LACK_RESULT = "may_lack_result"
 """Marks a list row, where rows have not been seen to hold the `result` that records do."""
 _MAX_CHUNK_PAGES = 1000
+_FULL_CHUNK_BYTES = 4090
+_LONGEST_CUT_WORD = 500
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,32 @@ class Cursor:
     offset: int | None = 0
     """None where chunks before it were lost or not read."""
 
+    held: int = 0
+    """Characters at the end of the chunks before it that have not been shown."""
+
     def __str__(self) -> str:
         if self.seq is None:
             return "end"
-        return str(self.seq) if self.offset is None else f"{self.seq}.{self.offset}"
+        offset = "" if self.offset is None else self.offset
+        return f"{self.seq}.{offset}.{self.held}"
 
     @classmethod
     def parse(cls, text: str) -> "Cursor":
-        seq, _, offset = text.partition(".")
-        return END if text == "end" else cls(int(seq), int(offset) if offset else None)
+        if text == "end":
+            return END
+        seq, offset, held = text.split(".")
+        return cls(int(seq), int(offset) if offset else None, int(held))
 
 
 END = Cursor(None, None)
-CURSOR = re.compile(r"end|\d{1,12}(\.\d{1,15})?", re.ASCII)
+CURSOR = re.compile(r"end|\d{1,12}\.\d{0,15}\.\d{1,4}", re.ASCII)
+
+
+def cut_word(last_chunk: str) -> int:
+    """The length of a word that a full chunk cuts in two. Half a secret cannot be recognised."""
+    if len(last_chunk.encode(errors="replace")) < _FULL_CHUNK_BYTES or last_chunk[-1].isspace():
+        return 0
+    return len(last_chunk[-_LONGEST_CUT_WORD:].split()[-1])
 
 
 @dataclass(frozen=True)
@@ -113,7 +128,7 @@ class Chunks:
             left = left[:-1]
         self._unread_pages = left
 
-    def output(self) -> Output:
+    def output(self, is_growing: bool) -> Output:
         pieces, expected, note = [], 0, None
         unread = len(self._unread_pages) * FULL_PAGE
         for seq in sorted(self.by_seq):
@@ -123,7 +138,9 @@ class Chunks:
             pieces.append(self.by_seq[seq])
             expected = seq + 1
         text = "".join(pieces)
-        cursor = Cursor(expected, len(text) if expected == len(self.by_seq) else None)
+        held = cut_word(pieces[-1]) if pieces and is_growing else 0
+        text = text[: len(text) - held]
+        cursor = Cursor(expected, len(text) if expected == len(self.by_seq) else None, held)
         return Output(text, unread * self._size // max(len(self.by_seq), 1), note, cursor)
 
 
@@ -163,7 +180,7 @@ async def raw_output(call: Call, record: Json, *, whole: bool, chunks_due_at: fl
     except UpstreamError as error:
         note = f"Output may be missing; get_command reads it again. {error.message}"
         return Output(result, note=note, cursor=cursor)
-    output = _better(chunks.output(), result, bool(cut), whole)
+    output = _better(chunks.output(not has_ended(record)), result, bool(cut), whole)
     return replace(output, cursor=END) if has_ended(record) else output
 
 

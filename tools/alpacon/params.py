@@ -7,7 +7,7 @@ from annotated_types import MaxLen, MinLen
 from tools.alpacon.hosts import Host, host_named
 from tools.alpacon.selector import MAX_HOSTS, select_hosts
 from utils.handler.call import Call
-from utils.handler.params import UUID, Paging, Text, must
+from utils.handler.params import UUID, Text, must
 from utils.handler.schema import Lookup
 
 PLACE = "/{region}/{workspace}"
@@ -40,10 +40,3 @@ ServerList = Annotated[list[ServerUuid], Lookup(_ids_of_hosts, takes=Selector, a
 ServerIds = Annotated[list[ServerUuid], MinLen(1), MaxLen(MAX_HOSTS)]
 Hosts = Annotated[list[Host], Lookup(select_hosts, takes=Selector)]
 """The caller gives a selector, and the tool receives the hosts."""
-
-
-class ServerFilters(Paging, total=False):
-    search: Annotated[str, "Part of a name, owner or group"]
-    is_connected: bool
-    groups: Annotated[str, "Group ids, comma-separated"]
-    tag: Annotated[str, "key:value"]

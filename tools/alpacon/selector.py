@@ -3,17 +3,16 @@
 import asyncio
 import fnmatch
 import re
-import uuid
 
 from tools.alpacon.host_names import is_plain, natural_order, terms_of, unfold
-from tools.alpacon.hosts import SERVERS, Host, NameIndex, host_named, listed_hosts
+from tools.alpacon.hosts import SERVERS, Host, NameIndex, host_named, ignores_filter, listed_hosts
+from tools.alpacon.names import GROUPS
 from tools.alpacon.runs.job import STATUSES
 from tools.alpacon.runs.opening import load_run
 from utils.client.concurrency import map_concurrently, together
-from utils.client.pages import FULL_PAGE, all_rows
-from utils.errors import ApiError, InvalidArgument
+from utils.errors import InvalidArgument
 from utils.handler.call import Call
-from utils.shaping.rows import dig, rows_of
+from utils.shaping.rows import dig
 
 MAX_HOSTS = 5000
 MAX_PATTERNS = 200
@@ -109,38 +108,25 @@ class _Matcher:
             raise index.no_match(term, self._argument)
         return found
 
-    async def _filtered(self, name: str, value: str, impossible: str) -> list[Host]:
-        """Alpacon ignores a filter that it does not know, so one that nothing fits is tried too."""
-
-        async def is_ignored() -> bool:
-            try:
-                return bool(
-                    rows_of(await self._api.get(SERVERS, **{name: impossible}, page_size=1))
-                )
-            except ApiError as error:
-                if error.status != 400:
-                    raise
-                return False
-
-        hosts, ignored = await together(listed_hosts(self._api, **{name: value}), is_ignored())
+    async def _filtered(self, name: str, value: str) -> list[Host]:
+        hosts, ignored = await together(
+            listed_hosts(self._api, **{name: value}),
+            ignores_filter(self._api, SERVERS, name, value),
+        )
         if ignored:
             problem = f"cannot be used: this Alpacon ignores the {name} filter. Select by name"
             raise self._invalid(f"{name}:{value}", problem)
         return list(hosts)
 
     async def _tagged(self, tag: str) -> list[Host]:
-        return await self._filtered("tag", tag, f"{tag.partition(':')[0]}:{uuid.uuid4().hex}")
+        return await self._filtered("tag", tag)
 
     async def _in_group(self, name: str) -> list[Host]:
-        groups, (everyone, _) = await together(
-            all_rows(self._api, "iam/groups/", name=name.lower(), page_size=FULL_PAGE),
-            self._everyone(),
+        group_id, (everyone, _) = await together(
+            GROUPS.id_of(self._call, name, self._argument), self._everyone()
         )
-        named = (group for group in groups if str(group.get("name")).lower() == name.lower())
-        if (group_id := next((str(group.get("id")) for group in named), None)) is None:
-            raise self._invalid(f"group:{name}", "is no group. See list_iam_groups")
         if not all(isinstance(host.row.get("groups"), list) for host in everyone):
-            return await self._filtered("groups", group_id, str(uuid.uuid4()))
+            return await self._filtered("groups", group_id)
         return [
             host
             for host in everyone

@@ -14,6 +14,7 @@ GRACE_S = 4.5
 class Clock:
     def __init__(self, wait_s: float, alarm: asyncio.Timeout) -> None:
         self.wait_s, self._alarm = wait_s, alarm
+        self.arrived_at = time.time()
         self.restart()
 
     def restart(self) -> None:

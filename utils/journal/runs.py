@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -51,6 +51,7 @@ class Entry:
     is_cancelled: bool
     created_at: float
     touched_at: float
+    delivered_at: float = 0
 
     @property
     def idle_s(self) -> float:
@@ -70,7 +71,7 @@ class Unconfirmed:
     earlier_hosts: int
 
 
-_ENTRY = "id, kind, plan, max_failures, delivery, cancelled, created_at, touched_at"
+_ENTRY = "id, kind, plan, max_failures, delivery, cancelled, created_at, touched_at, delivered_at"
 
 
 def _placeholders(values: Sequence[object]) -> str:
@@ -110,9 +111,9 @@ class RunBook:
         ]
 
     async def open(
-        self, draft: Draft, *, may_join: bool, unasked_hosts: int | None
+        self, draft: Draft, *, joins: Callable[[Entry], bool], unasked_hosts: int | None
     ) -> Opened | Unconfirmed:
-        """Join the same run if there is one, else record this one.
+        """Join the latest run of the same call if `joins` takes it, else record this one.
 
         `unasked_hosts` is how many the work may reach unconfirmed; None means that it is confirmed.
         """
@@ -124,14 +125,14 @@ class RunBook:
 
         def work(sql: Sql) -> Opened | Unconfirmed:
             now = time.time()
-            if may_join and (joined := self._joinable(sql, same_run)):
-                return Opened(joined, is_new=False)
+            if (latest := self._latest(sql, same_run)) and joins(latest):
+                return Opened(latest, is_new=False)
             if unasked_hosts is not None:
                 earlier = _reached_unconfirmed(sql, same_work) - server_ids
                 if len(earlier) + len(server_ids) > unasked_hosts:
                     return Unconfirmed(len(earlier))
             sql.change(
-                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)",
+                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, 0)",
                 *(run_id, self._owner_marks[0], draft.kind, same_run[0], same_work[0]),
                 *(self.keys.seal(json.dumps(draft.plan).encode()), draft.max_failures),
                 *(int(unasked_hosts is None), Delivery.NONE.value, now, now, now + KEPT_S),
@@ -145,10 +146,10 @@ class RunBook:
 
         return await self.journal.transact(work, lock=self._owner)
 
-    def _joinable(self, sql: Sql, fingerprints: list[str]) -> Entry | None:
+    def _latest(self, sql: Sql, fingerprints: list[str]) -> Entry | None:
         condition = f"fingerprint IN ({_placeholders(fingerprints)}) AND touched_at > ?"
         latest = self._entries(sql, condition, *fingerprints, time.time() - JOINED_FOR_S)
-        return next((entry for entry in latest if entry.delivery is not Delivery.FINAL), None)
+        return latest[0] if latest else None
 
     async def find(self, run_id: str) -> Entry:
         await self.journal.caught_up()
@@ -188,22 +189,24 @@ class RunBook:
         )
         return found[0] if found else None
 
-    def deliver_command(self, command_id: str, kind: str) -> None:
+    def deliver_command(self, command_id: str, kind: str, at: float) -> None:
         """The final result of this command has reached the caller, so its run is over."""
 
         def work(sql: Sql) -> None:
             sql.change(
-                f"UPDATE runs SET delivery = ? WHERE owner IN ({_placeholders(self._owner_marks)}) "
+                "UPDATE runs SET delivery = ?, delivered_at = ? WHERE delivery <> ? "
+                f"AND owner IN ({_placeholders(self._owner_marks)}) "
                 "AND kind = ? AND id IN (SELECT run_id FROM steps WHERE command_id = ?)",
-                *(Delivery.FINAL.value, *self._owner_marks, kind, command_id),
+                *(Delivery.FINAL.value, at, Delivery.FINAL.value),
+                *(*self._owner_marks, kind, command_id),
             )
 
         self.journal.transact_later(work, lock=self._owner)
 
-    def deliver(self, run_id: str, delivery: Delivery) -> None:
+    def deliver(self, run_id: str, delivery: Delivery, at: float) -> None:
         def work(sql: Sql) -> None:
-            query = "UPDATE runs SET delivery = ? WHERE id = ? AND delivery <> ?"
-            sql.change(query, delivery.value, run_id, Delivery.FINAL.value)
+            query = "UPDATE runs SET delivery = ?, delivered_at = ? WHERE id = ? AND delivery <> ?"
+            sql.change(query, delivery.value, at, run_id, Delivery.FINAL.value)
 
         self.journal.transact_later(work, lock=self._owner)
 

@@ -24,7 +24,8 @@ CREATE TABLE runs (
     delivery TEXT NOT NULL,
     created_at DOUBLE PRECISION NOT NULL,
     touched_at DOUBLE PRECISION NOT NULL,
-    expires_at DOUBLE PRECISION NOT NULL
+    expires_at DOUBLE PRECISION NOT NULL,
+    delivered_at DOUBLE PRECISION NOT NULL
 );
 CREATE INDEX runs_by_call ON runs (fingerprint, created_at);
 CREATE INDEX runs_by_work ON runs (work_fingerprint, touched_at);

@@ -87,6 +87,9 @@ class Turn(Protocol):
         small JSON result, encrypted. Later plays, and a process that raced this one, get that.
         """
 
+    def has_step(self, step: str) -> bool:
+        """Whether any call has claimed it."""
+
     def recall(self, step: str) -> Any:
         """What `once` kept, or None."""
 

@@ -38,15 +38,22 @@ async def open_run(
     named = [(host.id, host.name) for host in hosts]
     draft = Draft(job.kind, job.identity(), job.reach(), plan, named, rollout.max_failures)
     unasked: int | None = UNASKED_HOSTS
+    over: set[str] = set()
+
+    def joins(entry: Entry) -> bool:
+        # A call is new only if it arrived after the answer, however long it took to get here.
+        is_answered = entry.delivery is Delivery.FINAL and not _arrived_before_answer(call, entry)
+        return not (again or is_answered or entry.id in over)
+
     while True:
-        opened = await book.open(draft, may_join=not again, unasked_hosts=unasked)
+        opened = await book.open(draft, joins=joins, unasked_hosts=unasked)
         if not isinstance(opened, Opened):
             await confirm_run(call, job, hosts, opened.earlier_hosts)
             unasked = None
         elif opened.is_new:
             return Run(call, book, opened.entry, job, hosts)
         elif await _is_over(call, book, opened.entry):
-            again = True
+            over.add(opened.entry.id)
         else:
             call.notes["joined"] = (
                 f"This repeats the call of {when(opened.entry.created_at)}, so this is that one's "
@@ -58,9 +65,14 @@ async def open_run(
             return run
 
 
+def _arrived_before_answer(call: Call, entry: Entry) -> bool:
+    return call.clock.arrived_at < entry.delivered_at
+
+
 async def _is_over(call: Call, book: RunBook, entry: Entry) -> bool:
     """A run that nobody is waiting for is joined only while Alpacon shows it unfinished."""
-    if entry.delivery is Delivery.NONE and entry.idle_s < RECENT_S:
+    is_awaited = entry.delivery is Delivery.NONE and entry.idle_s < RECENT_S
+    if is_awaited or _arrived_before_answer(call, entry):
         return False
     run = await _resumed(call, book, entry)
     await run.look()

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Collection, Sequence
+from functools import partial
 
 from tools.alpacon.command_records import COMMANDS
 from tools.alpacon.follow import SUBSCRIBED_HOSTS, Follower
@@ -107,7 +108,7 @@ class Run:
         self.stage.may_send = True
         async with self.attended(wait, wait_past):
             await self._play_within_time(self._batches(wait))
-        if self.stopped_by and not any(turn.has_sent for turn in self.turns.values()):
+        if self.stopped_by and not self.has_sent():
             await self.abandon()
             raise self.stopped_by
 
@@ -151,11 +152,15 @@ class Run:
 
     async def abandon(self) -> None:
         with contextlib.suppress(GatewayError):
-            if await self.steps.discard_if_unstarted():
-                self.call.operation.handle = None
+            operation = self.call.operation
+            if await self.steps.discard_if_unstarted() and "run_id" in operation.ids():
+                operation.handle = None
+
+    def has_sent(self) -> bool:
+        return any(turn.has_sent for turn in self.turns.values())
 
     def expect_delivery(self, delivery: Delivery) -> None:
-        self.call.operation.on_answered = lambda: self.book.deliver(self.id, delivery)
+        self.call.operation.on_answered = partial(self.book.deliver, self.id, delivery, time.time())
 
     async def _play_within_time(self, playing: Awaitable[None]) -> None:
         call = self.call

@@ -226,6 +226,9 @@ class HostTurn:
                 raise self._refused_claim(step)
         return self.steps[step].details
 
+    def has_step(self, step: str) -> bool:
+        return step in self.steps
+
     def recall(self, step: str) -> Any:
         return self.steps[step].details if step in self.steps else None
 
