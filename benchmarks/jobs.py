@@ -171,7 +171,7 @@ async def who_may(t: Transcript) -> bool:
         )
     else:
         await t.call("access_report", host="web-01")
-    return t.shows("systemctl status *", "token-1", "Demo User 1")
+    return t.shows("systemctl status *", "token-1", "user1")
 
 
 JOBS: dict[str, Callable[[Transcript], Awaitable[bool]]] = {
