@@ -101,6 +101,10 @@ SECRETS = [
     ("ALTER USER app WITH PASSWORD '§';", "swordfish"),
     ("openssl rsa -passin pass:§ -in a.key", "swordfish"),
     (r'{"yaml": "db:\n  password: §\n  port: 1"}', "swordfish"),
+    ("GITHUB_TOKEN=§", "made-up-words"),
+    ("PASSWORD=§", "[abc]`123"),
+    ('Environment="DB_PASSWORD=§" A=1', "two words"),
+    ("Jan  4 10:00:00 web app[7]: password: §", "swordfish"),
     ("mysql -u root -p§ app", "swordfish"),
     ("app --password § --port 1", WORD),
     ("app --password=§ --port 1", "swordfish"),
@@ -199,6 +203,10 @@ def test_a_key_in_base64_is_masked_on_every_line_and_a_certificate_is_not():
     assert (
         clean(key + certificate).replace("+[", "[") == f"{MASK}\n" * key.count("\n") + certificate
     )
+
+
+def test_a_quoted_value_is_masked_on_each_of_its_lines():
+    assert clean('PASSWORD="one\ntwo"\nA="b"\n') == f'PASSWORD="{MASK}\n{MASK}"\nA="b"\n'
 
 
 def test_colour_does_not_hide_a_secret_from_the_mask():

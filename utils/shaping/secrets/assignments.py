@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from utils.shaping.secrets.names import ENDINGS, VARIANT, Secrecy, is_secret, is_words, secrecy_of
-from utils.shaping.secrets.spans import Span, compiled, is_stand_in
+from utils.shaping.secrets.spans import MASK, Span, compiled, is_stand_in
 
 _JUDGED_CHARS = 256  # a value is judged by its start, and only a secret is read to its end
 _LONGEST_LEAD = 200
@@ -28,6 +28,7 @@ _QUOTED = {
     "'": r"(?:[^'\r\n]|'')*+",
     '\\"': r'(?:[^"\\\r\n]|\\\\(?:\\.)?|\\[^"\r\n])*+',
 }
+_QUOTED_LINES = r"""(["'])(?P<value>[^"'\n]{1,4096}+\n[^"']{1,4096}+)\1[ \t\r]*+(?:\n|\Z)"""
 _REST_OF_LINE = r"\S++(?:[ \t]++(?![#;]\s|#)\S++)*+"
 # Plain words after it belong to an env file's value; anything else is a command that follows.
 _ENV_VALUE = r"(?:(?![\"'],?(?:\s|\Z)|;\s|\\n\w+=)\S)++(?:(?: [\w!.]++)++(?=\r?\n))?"
@@ -89,10 +90,14 @@ def _secret_values(text: str, found: _Assignment) -> Iterator[Span]:
     else:
         pattern = _unquoted_pattern(found)
     head = compiled(pattern).match(text, start, start + _JUDGED_CHARS)
-    if not head:
+    if not head or MASK.split()[0] in head[0]:
         return
     secrecy = _in_context(secrecy, found, head[0], quoted=bool(quote))
-    if is_secret(found.name, secrecy, head[0]):
+    if not is_secret(found.name, secrecy, head[0]):
+        return
+    if quote and found.starts_line and (lines := compiled(_QUOTED_LINES).match(text, start - 1)):
+        yield lines.span("value")
+    else:
         yield (compiled(pattern).match(text, start) or head).span()
 
 
@@ -106,6 +111,8 @@ def _closes_a_string(text: str, found: _Assignment, after: int) -> bool:
 def _unquoted_pattern(found: _Assignment) -> str:
     if found.link == ">":
         return r"[^<\r\n]++"
+    if found.lead.endswith('environment="'):  # systemd
+        return _QUOTED['"']
     if not found.starts_line or found.lead.endswith("--") or found.link.isspace():
         return _WORD
     return _ENV_VALUE if found.link in ("=", ":") else _REST_OF_LINE
@@ -119,6 +126,8 @@ def _in_context(secrecy: Secrecy, found: _Assignment, value: str, quoted: bool) 
         return secrecy if "define" in found.lead else Secrecy.NONE
     if not link:
         return _after_a_space(secrecy, found, value, quoted)
+    if name.endswith("token") and found.link == "=" and found.starts_line and len(value) >= 8:
+        return Secrecy.ALWAYS
     if quoted or link == ">":
         return secrecy
     if link == ":":
@@ -130,7 +139,8 @@ def _in_context(secrecy: Secrecy, found: _Assignment, value: str, quoted: bool) 
         is_prose = found.in_comment and " " in value
         if name == "passwd" or is_prose:  # the program of that name, or nsswitch.conf
             return Secrecy.NONE if " " in value else doubtful
-        starts_line = found.starts_line or found.lead.rstrip().endswith("\\n")  # as in JSON
+        # A line also starts after a log's prefix, or after a line break in a JSON string.
+        starts_line = found.starts_line or found.lead.rstrip().endswith(("]:", "\\n"))
         return secrecy if starts_line else doubtful
     if found.link.startswith("=") and found.link != link and not found.starts_line:
         return doubtful  # `password= next_word` gives none

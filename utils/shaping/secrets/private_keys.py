@@ -30,6 +30,7 @@ _FULL_LINE = (
 )
 _SHORT_LINE = r"(=?[A-Za-z0-9/][A-Za-z0-9+/]*+=*+)(?:[\s\"',;+$]|\\++[nr]?)*+\Z"
 _LINE_PREFIX = r"(?:\S{0,200}[:-])?[\s\d]{0,12}?[\s+<>#\"'|-]*+"
+_LOG_PREFIX = r"(?:.{0,200}[:\]](?<!gateway\]) )??"
 _MOST_OTHER_LINES = 5  # headers, blank lines, a diff's hunk line, a note that text was cut
 _LONGEST_KEY = 2**16
 
@@ -86,7 +87,7 @@ def _before_end(text: str, lines: list[Span]) -> Iterator[Span]:
             continue
         # The last line is short, and may have a log's prefix. OpenPGP adds a checksum line.
         is_last = number == 0 or (number == 1 and "=" in text[slice(*lines[-1])][-8:-4])
-        prefix = r"(?:.{0,200}[:\]] )??" + _LINE_PREFIX if is_last else r"\+*+"
+        prefix = _LOG_PREFIX + _LINE_PREFIX if is_last else r"\+*+"
         is_cut = line[0] == 0 and number > 0 and not others
         if (is_last or is_cut) and (short := compiled(prefix + _SHORT_LINE).match(text, *line)):
             yield short.span(1)

@@ -10,10 +10,10 @@ Span = tuple[int, int]
 
 _LINE_CONTENT = re.compile(r"[^\r\n]+")
 _STAND_IN = r"""(?x)
-    \$[{(] | \{[{%] | %[({] | \#\{ | <% | `               # a template or a substitution
+    \$[{(] | \{[{%] | %[({] | \#\{ | <% | `[^`]++`        # a template or a substitution
   | \$(?:[A-Z_][A-Z0-9_]*+|[a-z_]++|\d)(?![\w$!@\#%^&*+]) # a variable
   | (?:%\w+%?|@\w+@|\{\w*\}|<[\w\ .|/-]*>)\W{0,3}$        # a slot to fill in
-  | \[(?:[A-Za-z\ ]*+(?:\]|$)|\.\.\.)                     # a mask, ours too, whole or cut
+  | \[(?:masked\ by|[A-Za-z\ ]*+(?:\]\W{0,3}(?:\s|$)|$)|\.\.\.)    # a mask, ours too, whole or cut
   | (?:\*++|[xX]{3,}+|\.{3,}+)\W{0,3}$
 """
 
