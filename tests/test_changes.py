@@ -35,8 +35,9 @@ def test_a_step_and_a_ramp_have_their_onsets(every):
         lambda age: 90 if 30 < age < 90 else 20,
         lambda age: 90 if age < 200 else 20,
         lambda age: 90 if age < 3 else 20,
+        lambda age: 90 if 60 < age <= 72 else 20,
     ],
-    ids=["always busy", "over already", "before the window", "a spike"],
+    ids=["always busy", "over already", "before the window", "a spike", "a short burst"],
 )
 def test_what_is_no_change(level):
     assert change_in(series(level)) is None
@@ -53,10 +54,10 @@ MOST_ERRORS = {
     "always_busy": (0, 0, 1),
     "spiky": (0, 0, 0),
     "daily_wave": (0, 0, 16),
-    "cron_job": (0, 9, 32),
+    "cron_job": (0, 10, 32),
     "sawtooth": (0, 12, 28),
     "office_hours": (0, 4, 16),
-    "random_jobs": (2, 16, 41),
+    "random_jobs": (1, 16, 42),
     "slow_drift": (0, 1, 9),
     "web_traffic": (3, 5, 19),
     "nightly_backup": (1, 15, 20),

@@ -11,6 +11,7 @@ from simulator.story import CULPRIT, add_history, past_command
 from simulator.web import iso
 from tests.support import DB, WEB, connect
 from tools.alpacon.host_names import terms_of, unfold
+from utils.errors import AuthError
 
 pytestmark = pytest.mark.anyio
 
@@ -24,6 +25,16 @@ def story(sim):
 
 def requests_to(sim, part):
     return [request for request in sim.requests if part in request.path]
+
+
+def ignore_in_queries(monkeypatch, sim, name):
+    route = sim._route
+
+    def without_it(request):
+        request.query.pop(name, None)
+        return route(request)
+
+    monkeypatch.setattr(sim, "_route", without_it)
 
 
 def names_in(folded):
@@ -116,8 +127,7 @@ async def test_the_worst_of_a_large_fleet_are_right_whether_or_not_alpacon_sorts
     with Simulator(hosts=500) as sim:
         add_step(sim.world, sim.world.named("db-77"), 0, 60)
         if not ordering_works:
-            route = sim._route
-            monkeypatch.setattr(sim, "_route", lambda r: (r.query.pop("ordering", 0), route(r))[1])
+            ignore_in_queries(monkeypatch, sim, "ordering")
         async with connect(sim) as gateway:
             quick = (await gateway.data("fleet_health"))["metrics"]
             assert len(sim.requests) == (8 if ordering_works else 13)
@@ -271,3 +281,32 @@ async def test_a_listed_output_does_not_show_its_commands_variables(sim, gateway
     record["env"] = {"PLAIN": "made-up-value"}
     sim.world.commands[record["id"]].run.output = "made-up-value\n"
     assert "made-up" not in str(await gateway.data("list_commands"))
+
+
+async def test_a_filter_or_an_order_that_alpacon_lacks_changes_no_answer(
+    monkeypatch, sim, long_past, gateway
+):
+    ignore_in_queries(monkeypatch, sim, "requested_by")
+    rows = (await gateway.data("list_commands", user="user3", since="4h"))["results"]
+    assert [row["line"] for row in rows] == ["job 2", "job 4"]
+    log = sim.world.tables["history/webftp-logs"]
+    sim.world.tables["history/webftp-logs"] = dict(reversed(log.items()))
+    assert (await gateway.data("list_webftp_logs", since="4h"))["count"] == 4
+
+
+async def test_a_timeline_has_no_stretch_that_one_log_does_not_cover(sim, long_past, gateway):
+    sim.world.tables["history/webftp-logs"].clear()
+    old = {"server": sim.world.host(DB).ref, "added_at": iso(time.time() - 400 * HOUR_S)}
+    sim.world.add("history/webftp-logs", **old, file_name="early.sql")
+    result = await gateway.call("timeline", host="db-01", since="500h", max_chars=500_000)
+    assert "early.sql" not in str(result) and result["call_again_with"]
+
+
+async def test_without_mfa_a_step_is_shown_but_no_command(monkeypatch, story, gateway):
+    async def is_due(identity, target, action):
+        raise AuthError("MFA is due.", status=401, code="auth_mfa_required")
+
+    monkeypatch.setattr("utils.handler.identity.LocalIdentity.require_mfa", is_due)
+    triage = await gateway.data("triage_server", host="cache-01")
+    assert "stepped up" in str(triage["findings"]) and CULPRIT not in str(triage)
+    assert triage["commands_near_steps"] == [{"error": "MFA is due."}]

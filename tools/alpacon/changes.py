@@ -96,7 +96,8 @@ def _step(levels: _Levels, first: int) -> Change | None:
         sign, size = math.copysign(1, jumps[at]), abs(jumps[at])
         halfway = sign * scaled[at - _SPAN] + size / 2
         held = sum(sign * level > halfway for level in scaled[at:]) / len(scaled[at:])
-        if held < 0.9 or levels.now(sign) <= halfway:
+        ends_a_burst = sign * median(scaled[max(at - 12, 0) : at]) > halfway
+        if held < 0.9 or levels.now(sign) <= halfway or ends_a_burst:
             continue
         has_jumped_before = any(abs(jumps[early]) > size / 2 for early in range(_SPAN, at - _SPAN))
         if has_jumped_before and _is_habit(scaled, at, sign, halfway):
