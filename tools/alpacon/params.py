@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from annotated_types import MaxLen, MinLen
+from pydantic import Field
 
 from tools.alpacon.hosts import Host, host_named
 from tools.alpacon.selector import MAX_HOSTS, select_hosts
@@ -13,8 +14,8 @@ from utils.handler.schema import Lookup
 PLACE = "/{region}/{workspace}"
 """The part of a resource's URI that names the workspace."""
 
-HostName = Annotated[Text, MaxLen(255), "Name, instead of server_id"]
-Selector = Annotated[str, MaxLen(250_000), "Such as web-*,!web-03 or tag:role:db"]
+HostName = Annotated[Text, Field(max_length=255), "Name, instead of server_id"]
+Selector = Annotated[str, Field(max_length=250_000), "Such as web-*,!web-03 or tag:role:db"]
 
 
 async def _id_of_host(call: Call, name: str, argument: str) -> str:

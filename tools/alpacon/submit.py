@@ -3,8 +3,7 @@
 import json
 from typing import Annotated, Any
 
-from annotated_types import Ge, Le, MaxLen
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from tools.alpacon.times import Timestamp
 from utils.client.api import accepted
@@ -29,7 +28,7 @@ Env = Annotated[
 ]
 Purpose = Annotated[str, "Why it is needed; can spare a human review"]
 Again = Annotated[bool, "Run anew instead of joining the same earlier call"]
-OkExitCodes = Annotated[list[Annotated[int, Ge(0), Le(255)]], MaxLen(256), "Besides 0"]
+OkExitCodes = Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=256), "Besides 0"]
 
 
 class Submission(ActingAs, total=False):

@@ -1,11 +1,15 @@
-"""Parameter types that tools share. A string inside `Annotated` is the published description."""
+"""Parameter types that tools share. A string inside `Annotated` is the published description.
+
+A bound given by `Field` is enforced but not published. That suits one that callers hardly meet,
+on a parameter that many tools have: every character of the tool list is paid for in each session.
+"""
 
 import re
 from collections.abc import Callable
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Le, MaxLen
-from pydantic import AfterValidator, BeforeValidator
+from annotated_types import Ge
+from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from utils.config.targets import WORKSPACE_NAME
@@ -36,12 +40,12 @@ WorkSessionId = Annotated[str, "Needed by signed-in (OAuth) users"]
 
 class Paging(TypedDict, total=False):
     page: int
-    page_size: Annotated[int, Ge(1), "Default 15, max 100"]
+    page_size: Annotated[int, Field(ge=1), "Default 15, max 100"]
 
 
 class CursorPaging(TypedDict, total=False):
     cursor: str
-    page_size: Annotated[int, Ge(1), "Max 100"]
+    page_size: Annotated[int, Field(ge=1), "Max 100"]
 
 
 class ActingAs(TypedDict, total=False):
@@ -56,8 +60,8 @@ Workspace = Annotated[
 Region = Annotated[
     Literal["ap1", "us1"], BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
 ]
-Fields = Annotated[list[str], MaxLen(100), 'Row fields, or ["all"]']
-Skip = Annotated[int, Ge(0), "From call_again_with"]
-MaxChars = Annotated[int, Ge(SMALLEST_LIMIT), Le(LARGEST_LIMIT)]
-Timeout = Annotated[int, Ge(0), Le(86_400), "Seconds to wait; default 45"]
+Fields = Annotated[list[str], Field(max_length=100), 'Row fields, or ["all"]']
+Skip = Annotated[int, Field(ge=0), "From call_again_with"]
+MaxChars = Annotated[int, Field(ge=SMALLEST_LIMIT, le=LARGEST_LIMIT)]
+Timeout = Annotated[int, Field(ge=0, le=86_400), "Seconds to wait; default 45"]
 ShowSecrets = Annotated[bool, "Unmask; a person must confirm"]

@@ -3,8 +3,8 @@
 import re
 from typing import Annotated
 
-from annotated_types import Ge, MaxLen
-from pydantic import AfterValidator
+from annotated_types import Ge
+from pydantic import AfterValidator, Field
 
 from utils.errors import InvalidArgument
 from utils.handler.params import must
@@ -19,7 +19,7 @@ def _usable(pattern: str) -> str:
     return pattern
 
 
-Pattern = Annotated[str, MaxLen(1000), AfterValidator(_usable)]
+Pattern = Annotated[str, Field(max_length=1000), AfterValidator(_usable)]
 Grep = Annotated[Pattern, "RE2; keep only matching lines of output"]
 RunId = Annotated[
     str, must(re.compile(r"\s*[\w~-]{1,200}\s*").fullmatch, "must be as a run gave it")
