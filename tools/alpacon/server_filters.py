@@ -1,16 +1,15 @@
 """Lists with one row for each server, filtered only by what is known to have been applied."""
 
-import uuid
 from typing import Annotated, Any
 
+from tools.alpacon.hosts import ignores_filter
 from tools.alpacon.names import Groups
 from tools.alpacon.params import Hosts
 from utils.client.api import Api
 from utils.client.concurrency import map_concurrently, together
 from utils.client.pages import FULL_PAGE, all_rows, page_of
-from utils.errors import ApiError, InvalidArgument
+from utils.errors import InvalidArgument
 from utils.handler.params import Paging, Text
-from utils.shaping.rows import rows_of
 from utils.shaping.values import Json
 
 
@@ -20,18 +19,6 @@ class ServerFilters(Paging, total=False):
     is_connected: bool
     groups: Groups
     tag: Annotated[Text, "key:value"]
-
-
-async def ignores_filter(api: Api, path: str, name: str, value: str) -> bool:
-    """Alpacon ignores a filter that it does not know, so one that nothing fits is tried."""
-    key, colon, _ = value.partition(":")
-    impossible = f"{key}:{uuid.uuid4()}" if colon else str(uuid.uuid4())
-    try:
-        return bool(rows_of(await api.get(path, **{name: impossible}, page_size=1)))
-    except ApiError as error:
-        if error.status != 400:
-            raise
-        return False
 
 
 async def filtered_servers(api: Api, path: str, filters: ServerFilters, **more: Any) -> Any:

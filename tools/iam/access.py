@@ -50,7 +50,7 @@ class _Report:
             str(row.get("id")): str(row.get("username")) for row in self._lists.get("users", [])
         }
 
-    def parts(self) -> Json:
+    def sections(self) -> Json:
         return {
             part: getattr(self, part)()
             for part, needs in _NEEDS.items()
@@ -200,4 +200,4 @@ async def access_report(call: Call, **subjects: Unpack[Subjects]) -> Result:
             not_read[name.removeprefix("own_")] = rows["error"]
         elif isinstance(rows, Found) and rows.stopped_at:
             not_read[name] = f"Those from before {stamp(rows.stopped_at)}."
-    return Result(_Report(call, scope, lists).parts(), not_read=not_read or None)
+    return Result(_Report(call, scope, lists).sections(), not_read=not_read or None)

@@ -68,7 +68,7 @@ BY_CODE = {
     "metrics_alert_rule_preview_too_many_servers": "Name at most 20 servers.",
     "metrics_alert_rule_preview_too_many_samples": "Shorten window_s, or name fewer servers.",
     "metrics_alert_rule_preview_servers_required": "Name the servers to preview the rule on.",
-    "server_not_found": "Find the server's id with list_servers.",
+    "server_not_found": "Give the servers by name in hosts, or see list_servers.",
     **{
         f"preferences_agent_rollout_{code}": f"Correct {part} of agent_rollout_policy."
         for code, part in {
