@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -100,6 +101,11 @@ def work_session(sim: Simulator) -> str:
     return str(sim.world.add(SESSIONS, servers=servers, **terms, **about)["id"])
 
 
+@functools.cache
+def takes_work_session(tool: str) -> bool:
+    return "work_session_id" in CATALOG.everything(remote=True).reachable[tool].parameters
+
+
 def last_message(reply: bytes) -> Json:
     """Of a reply over HTTP, which is JSON or a stream of events."""
     return json.loads(reply if reply.startswith(b"{") else reply.rpartition(b"\ndata: ")[2])
@@ -121,7 +127,9 @@ class OverStdio(Driver):
         return number, self.rpc.waiting[number]
 
     async def ask(self, method: str, params: Json) -> Json:
-        return (await asyncio.wait_for(self.start(method, params)[1], 600))["result"]
+        reply = await asyncio.wait_for(self.start(method, params)[1], 900)
+        assert "result" in reply, reply
+        return reply["result"]
 
 
 @contextlib.asynccontextmanager
@@ -225,7 +233,7 @@ class InWorkSession(OverHttp):
     session_id: str
 
     async def call(self, tool: str, /, **arguments: Any) -> Answer:
-        if "work_session_id" in CATALOG.everything(remote=True).reachable[tool].parameters:
+        if takes_work_session(tool):
             arguments["work_session_id"] = self.session_id
         return await super().call(tool, **arguments)
 

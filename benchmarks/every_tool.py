@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import drivers
-from benchmarks.drivers import WHERE, Driver, timed
+from benchmarks.drivers import WHERE, Driver, Json, timed
 from benchmarks.parts import Setup, Side, table
 from simulator.seed import populate
 from simulator.server import Simulator
 from tests.scenes import arguments_for, set_the_stage
-from tests.support import ROOT, Gateway, connect
+from tests.support import ROOT, Gateway
 from tools.catalog import CATALOG
 from utils.handler.declaration import ToolSpec
 
@@ -25,6 +25,18 @@ PEERS_TOOLS = {
 Figures = dict[str, float]  # milliseconds, by tool
 
 
+class Stagehand(Gateway):
+    """Makes what a tool needs, through a gateway that is running."""
+
+    def __init__(self, driver: Driver, sim: Simulator) -> None:
+        self._driver, self._sim = driver, sim
+
+    async def call(self, tool: str, /, **arguments: Any) -> Json:
+        if drivers.takes_work_session(tool):
+            arguments["work_session_id"] = drivers.work_session(self._sim)
+        return (await self._driver.call(tool, **arguments)).json
+
+
 async def fresh_arguments(sim: Simulator, stage: Gateway, spec: ToolSpec) -> dict[str, Any]:
     world = sim.world
     for store in (world.tables, world.hosts, world.commands):
@@ -33,9 +45,7 @@ async def fresh_arguments(sim: Simulator, stage: Gateway, spec: ToolSpec) -> dic
     Path("saved").unlink(missing_ok=True)
     arguments = arguments_for(sim, spec, await set_the_stage(sim, stage, spec.name))
     if "work_session_id" in spec.parameters:
-        session = world.rows("work-sessions/sessions")[0]
-        session["scopes"].append("webftp")
-        arguments["work_session_id"] = session["id"]
+        arguments["work_session_id"] = drivers.work_session(sim)
     if "local_file_path" in arguments:  # the peer takes absolute paths only
         arguments["local_file_path"] = str(Path(arguments["local_file_path"]).absolute())
     if "local_file_paths" in arguments:
@@ -44,17 +54,21 @@ async def fresh_arguments(sim: Simulator, stage: Gateway, spec: ToolSpec) -> dic
 
 
 async def measure(
-    players: dict[Side, tuple[Simulator, Gateway, Driver]], spec: ToolSpec, rounds: int
+    players: dict[Side, tuple[Simulator, Driver, Driver]], spec: ToolSpec, rounds: int
 ) -> dict[Side, float]:
     """The sides take turns, since a machine's speed drifts. One that errs is left out."""
     samples: dict[Side, list[float]] = {side: [] for side in players}
     for _ in range(rounds):
         for side in list(samples):
             sim, stage, driver = players[side]
-            arguments = await fresh_arguments(sim, stage, spec)
+            # A run belongs to the user who began it.
+            stagehand = Stagehand(driver if "run_id" in spec.parameters else stage, sim)
+            arguments = await fresh_arguments(sim, stagehand, spec)
             answer, ms = await timed(driver.call(spec.name, **arguments))
             samples[side].append(ms)
             if answer.is_error:
+                if side.name == "gateway":
+                    print(f"{spec.name} failed: {answer.text[:300]}\n")
                 del samples[side]
     return {side: statistics.median(times) for side, times in samples.items()}
 
@@ -70,7 +84,8 @@ async def measure_all(
             sim = stack.enter_context(Simulator())
             sim.world.variants.transfer_s = 0  # the peer does not wait for a host
             driver = await stack.enter_async_context(start(side, sim))
-            players[side] = sim, await stack.enter_async_context(connect(sim)), driver
+            stage = await stack.enter_async_context(drivers.SERVED["stdio"](sides[0], sim))
+            players[side] = sim, stage, driver
         for spec in specs:
             having = players if spec.name in PEERS_TOOLS else {sides[0]: players[sides[0]]}
             for side, ms in (await measure(having, spec, rounds)).items():
@@ -89,9 +104,7 @@ async def main(setup: Setup) -> bool:
         sides, rounds = ([gateway], 1) if name == "shell" else ([gateway, peer], ROUNDS)
         results = await measure_all(interfaces[name], sides, specs, 1 if setup.quick else rounds)
         ours, theirs = results[gateway], results.get(peer, {})
-        if failed := [spec.name for spec in specs if spec.name not in ours]:
-            print(f"Through {name}, these failed: {', '.join(failed)}\n")
-            complete = False
+        complete &= len(ours) == len(specs)
         ratios = {tool: theirs[tool] / ours[tool] for tool in theirs if tool in ours}
         medians = [statistics.median(f.values()) if f else None for f in (ours, theirs, ratios)]
         behind = [[name, tool, ours[tool], theirs[tool]] for tool in ratios if ratios[tool] < 1]

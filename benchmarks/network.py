@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from benchmarks.drivers import Driver, Json, local_variables, pinned, stdio, timed
 from benchmarks.parts import Setup, table
 from benchmarks.slow_link import HANDSHAKE_TRIPS, far_simulator
+from simulator.policy import never
 from simulator.server import Simulator
 from tests.support import DB, WEB
 
@@ -90,7 +91,7 @@ async def everyday_jobs(setup: Setup) -> bool:
     figures: dict[Job, list[tuple[float, int]]] = {job: [] for job in jobs}
     drivers, idle_since = {}, {}
     async with far_simulator(ROUND_TRIP_MS / 1000, 60) as sim, contextlib.AsyncExitStack() as stack:
-        sim.world.variants.transfer_s = 0
+        sim.world.variants.transfer_s, sim.world.policy.holds = 0, never
 
         async def attempt(job: Job) -> None:
             sim.world.variants.output_in = job.output_in

@@ -7,6 +7,7 @@ from typing import Any
 from benchmarks import drivers
 from benchmarks.drivers import Driver, Json, timed
 from benchmarks.parts import Setup, Side, table
+from simulator.policy import never
 from simulator.server import Simulator
 
 CONF, ONLINE = "/etc/app/app.conf", "all,&is:online"
@@ -39,7 +40,7 @@ async def measure(
 ) -> list[list[Any]]:
     rows, run_id = [], None
     with Simulator(hosts) as sim:
-        sim.world.policy.holds = lambda command: False
+        sim.world.policy.holds = never
         driver: Driver
         async with start(side, sim) as driver:
             for tool, arguments in FEATURES.values():
