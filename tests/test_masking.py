@@ -285,7 +285,7 @@ def test_masking_keeps_the_lines_and_changes_nothing_the_second_time(pairs):
 
 
 def test_no_secret_slips_through_a_seam_between_pieces():
-    key = "\n".join(armoured("PRIVATE KEY"))
+    key = "\n".join(armoured("PRIVATE KEY")[:-1])
     block = f"{key}\npassword: |\n  swordfish\nok {JWT}\n{meter('Get')}\n"
     for shift in range(0, 2400, 150):
         before, after = "line of a log\n" * 4000 + "x" * shift + "\n", "y\n" * PIECE_CHARS
