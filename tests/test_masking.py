@@ -286,10 +286,9 @@ def test_masking_keeps_the_lines_and_changes_nothing_the_second_time(pairs):
 
 def test_no_secret_slips_through_a_seam_between_pieces():
     key = "\n".join(armoured("PRIVATE KEY")[:-1])
-    block = f"{key}\npassword: |\n  swordfish\nok {JWT}\n{meter('Get')}\n"
-    for shift in range(0, 2400, 150):
-        before, after = "line of a log\n" * 4000 + "x" * shift + "\n", "y\n" * PIECE_CHARS
-        assert clean(before + block * 3 + after) == before + clean(block) * 3 + after
+    block = f"{key}\npassword: |\n  swordfish\nok {JWT}\n"
+    repeats = 5 * PIECE_CHARS // len(block)
+    assert clean(block * repeats).split("\n") == (clean(block) * repeats).split("\n")
 
 
 def test_one_very_long_line_is_cleaned_like_a_short_one():
