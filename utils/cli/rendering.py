@@ -27,7 +27,7 @@ def console(stderr: bool = False) -> Console:
 def words(value: Any) -> str:
     """Any JSON value on one line, unless a text in it has several."""
     if isinstance(value, dict):
-        if value.keys() in ({"name"}, {"id", "name"}):
+        if "name" in value and value.keys() <= {"id", "name", "is_connected"}:  # a reference
             return words(value["name"])
         return ", ".join(f"{words(key)}: {words(item)}" for key, item in flattened(value))
     if isinstance(value, list):

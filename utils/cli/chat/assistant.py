@@ -61,7 +61,8 @@ class Assistant:
             async for text in stream.text_stream:
                 self._person.tell(text, end="")
                 spoke = True
-            self._person.tell("", end="\n" * spoke)
+            if spoke:
+                self._person.tell("")
             return await stream.get_final_message()
 
     async def _run(self, calls: list[Any]) -> None:
