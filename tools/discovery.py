@@ -23,13 +23,22 @@ def _proxy_for(spec: ToolSpec) -> str:
 @mcp_tool_handler(READ, credential="none", everyday=True)
 async def find_tools(
     session: Session,
-    query: Annotated[Text, MaxLen(500), "The job, in plain words"],
+    query: Annotated[Text, MaxLen(500), "The job in plain words, or a tool's name"] | None = None,
     limit: Annotated[int, Ge(1), Le(20)] = 5,
 ) -> Result:
     """Search the tools that are not listed here: users, groups, alert rules, certificates, tokens,
-    ACLs, audit logs, approvals, webhooks, packages and more. Gives each one's arguments.
+    ACLs, audit logs, approvals, webhooks, packages and more. Gives each one's arguments; with
+    no query, every tool's name.
     """
     tools = [spec for spec in session.view.reachable.values() if spec.toolset != "discovery"]
+    if not query:
+        index: dict[str, list[str]] = {}
+        for spec in tools:
+            index.setdefault(spec.toolset, []).append(spec.name)
+        names = {toolset: " ".join(names) for toolset, names in index.items()}
+        return Result(names, note="Give a name as the query to see that tool's arguments.")
+    matches = search(tools, query)
+    is_named = bool(matches) and matches[0].name == query.strip().lower()
     found: list[Json] = [
         {
             "name": spec.name,
@@ -37,9 +46,9 @@ async def find_tools(
             "call_with": _proxy_for(spec),
             "input_schema": spec.schema,
         }
-        for spec in search(tools, query)[:limit]
+        for spec in matches[: 1 if is_named else limit]
     ]
-    return Result(found, note=None if found else "Nothing matches. Try other words.")
+    return Result(found, note=None if found else "Nothing matches. With no query, all are listed.")
 
 
 async def _forward(
