@@ -55,6 +55,7 @@ def finish_all(sim):
 async def test_hosts_are_named_by_outcome_and_offline_ones_are_sent_nothing(fleet):
     async with connect(fleet) as gateway:
         result = await gateway.fleet("all", IS_ACTIVE)
+        one = await gateway.call(COLLECT, run_id=result["run_id"], hosts="web-01")
         by_id = await gateway.call(RUN, server_ids=list(fleet.world.hosts), command="true")
         fine = await gateway.fleet(ONLINE, "hostname")
     failed, offline, _ = result["data"]["groups"]
@@ -63,6 +64,7 @@ async def test_hosts_are_named_by_outcome_and_offline_ones_are_sent_nothing(flee
     assert names_in(offline["hosts"]) == hosts_with(by_id, "offline") == troubled(fleet, "offline")
     assert len(hosts_with(result, "success")) == result["successful_count"]
     assert by_id["status"] == "failed"
+    assert (one["status"], one["data"]["counts"]) == ("failed", {"success": 1})
     assert fine["status"] == "success" and len(fine["data"]["groups"]) == 1
     assert set(ran(fleet).values()) == {3} and len(submits(fleet)) == len(fleet.world.runs)
 

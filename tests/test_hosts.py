@@ -121,7 +121,7 @@ async def test_lists_of_servers_take_hosts(sim, gateway):
 def test_every_tool_that_takes_servers_takes_them_by_name():
     for name, spec in CATALOG.everything().reachable.items():
         assert ("server_id" in spec.parameters) <= ("host" in spec.parameters), name
-        if {"servers", "server_ids"} & {*spec.parameters} and name != "collect_fleet_run":
+        if {"servers", "server_ids"} & {*spec.parameters}:
             assert "hosts" in spec.parameters, name
 
 

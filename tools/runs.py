@@ -6,7 +6,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from tools.alpacon.host_names import fold
-from tools.alpacon.params import ServerIds
+from tools.alpacon.params import ServerList
 from tools.alpacon.runs.commands import SingleCommand
 from tools.alpacon.runs.job import JOBS, OUTSTANDING
 from tools.alpacon.runs.opening import confirm_run, job_of, load_run, run_book, when
@@ -62,13 +62,13 @@ async def collect_fleet_run(
     run_id: RunId,
     skip: Annotated[int, Ge(0), "Groups to pass over, as next_action says"] = 0,
     grep: Grep | None = None,
-    server_ids: Annotated[ServerIds, "Not needed"] | None = None,
+    server_ids: Annotated[ServerList, "Show only these"] | None = None,
 ) -> Result:
     """Wait for the hosts that a run has started, and report on all of it. It starts nothing."""
     run = await load_run(call, run_id)
     run.grep = grep or run.grep
     await run.observe(wait=True, wait_past=APPROVAL)
-    return report(run, skip)
+    return report(run, skip, only={server_id.lower() for server_id in server_ids or ()})
 
 
 @mcp_tool_handler(READ, mfa="command", keywords="lost id recent rollouts unfinished")

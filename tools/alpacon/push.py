@@ -30,6 +30,7 @@ _KEPT_CHUNKS = 1000
 _LONGEST_BACKOFF_S = 30
 _REFUSAL_HOLDS_S = 3600
 _CLOSING_S = 1.5
+_IDLE_CHECK_S = 10
 
 Topic = tuple[str, str]  # event type, target
 
@@ -46,8 +47,8 @@ class Signals:
 class Channel:
     """One user's socket to one workspace, opened in the background and closed when idle."""
 
-    def __init__(self, runtime: Runtime, key: object, api: Api) -> None:
-        self._runtime, self._key, self.api = runtime, key, api
+    def __init__(self, runtime: Runtime, api: Api) -> None:
+        self._runtime, self.api = runtime, api
         self._task: asyncio.Task[None] | None = None
         self._channel_id: str | None = None
         self._asked: set[Topic] = set()
@@ -59,6 +60,17 @@ class Channel:
         self._backoff_s = 1.0
         self.has_delivered = False
         """Polling slows only for a channel that told of the last command's end."""
+
+    @property
+    def is_idle(self) -> bool:
+        """Also shortly before its token expires, since closing it takes one that works."""
+        expires_at = self.api.target.expires_at
+        is_expiring = expires_at is not None and expires_at - time.time() < 2 * _IDLE_CHECK_S
+        return is_expiring or time.monotonic() - self._used_at > IDLE_S
+
+    @property
+    def is_forgettable(self) -> bool:
+        return self._task is None and self.is_idle and time.monotonic() > self._closed_until
 
     def covers(self, server_id: str | None) -> bool:
         return self.has_delivered and ("command_fin", server_id) in self._active
@@ -109,7 +121,6 @@ class Channel:
             session = accepted(await self.api.post("events/sessions/"))
             session_id = session["id"]
             await self._listen(str(session.get("websocket_url")), str(session.get("channel_id")))
-            self._runtime.shared.pop(self._key, None)
         except Exception as error:  # its text may hold the URL, which is a secret
             log.debug("The push channel closed (%s).", type(error).__name__)
             self._back_off(error, time.monotonic() - opened_at)
@@ -141,9 +152,9 @@ class Channel:
             self._channel_id = channel_id
             for topic in self._asked:
                 self._runtime.spawn(self._request(channel_id, topic), essential=False)
-            while self._listeners or time.monotonic() - self._used_at < IDLE_S:
+            while self._listeners or not self.is_idle:
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(IDLE_S / 5):
+                    async with asyncio.timeout(_IDLE_CHECK_S):
                         self._take(await socket.recv(decode=False))
 
     async def _connect(self, url: str) -> Any:
@@ -200,6 +211,9 @@ def channel_of(call: Call) -> Channel | None:
     api = session.api(target, read_only=False, agent=call.api.agent)
     channel = session.runtime.shared.get(key)
     if not isinstance(channel, Channel):
-        channel = session.runtime.shared[key] = Channel(session.runtime, key, api)
+        for other_key, other in list(session.runtime.shared.items()):
+            if isinstance(other, Channel) and other.is_forgettable:
+                del session.runtime.shared[other_key]
+        channel = session.runtime.shared[key] = Channel(session.runtime, api)
     channel.api = api
     return channel

@@ -1,6 +1,8 @@
 """A run as one small result. It covers every host, however many calls the run has taken."""
 
 from collections import Counter
+from collections.abc import Collection
+from typing import Any
 
 from tools.alpacon.runs.groups import grouped
 from tools.alpacon.runs.job import FAILURES, OUTSTANDING
@@ -9,8 +11,10 @@ from utils.journal.runs import Delivery
 from utils.shaping.result import Result, Status
 
 
-def report(run: Run, skip: int = 0, **extra: object) -> Result:
-    counts, page = run.counts(), grouped(run.results(), run.call.budget, skip)
+def report(run: Run, skip: int = 0, only: Collection[str] = (), **extra: Any) -> Result:
+    """`only` narrows the groups to these servers. The status and totals stay the run's."""
+    shown = {host: digest for host, digest in run.results().items() if not only or host.id in only}
+    counts, page = run.counts(), grouped(shown, run.call.budget, skip)
     is_unfinished = bool(OUTSTANDING.intersection(counts))
     if not (is_unfinished or counts["unknown"]):
         run.expect_delivery(Delivery.FINAL)
