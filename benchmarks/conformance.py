@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.drivers import listening, pinned
-from benchmarks.parts import Setup
+from benchmarks.parts import Setup, table
 from tests.support import eventually, free_port, is_listening
 
 PACKAGES = (
@@ -29,7 +29,7 @@ SCENARIOS = {
         "server-stateless",
     ),
 }
-_FIXTURE_TOOL = "test_missing_capability"
+_NEEDS_FIXTURE = "Not testable: server does not list the diagnostic tool"
 
 
 def node(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
@@ -37,19 +37,21 @@ def node(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, env=pinned({}), capture_output=True, text=True, timeout=120)
 
 
-def conforms(url: str, version: str, scenario: str) -> bool:
-    """Passes if no check fails, apart from those that need the suite's own fixture tool."""
+def tally(url: str, version: str, scenario: str) -> list[int]:
+    """Checks that passed, that failed, and that need one of the suite's own diagnostic tools."""
     folder = Path("results", version, scenario)
     chosen = ("--scenario", scenario, "--spec-version", version)
     node("conformance", "server", "--url", url, *chosen, "--output-dir", str(folder))
     checks = json.loads(next(folder.rglob("checks.json")).read_text())
-    failures = [check.get("errorMessage", "") for check in checks if check["status"] == "FAILURE"]
+    reasons = [check.get("errorMessage", "") for check in checks if check["status"] == "FAILURE"]
+    failures = [reason for reason in reasons if not reason.startswith(_NEEDS_FIXTURE)]
+    for reason in failures:
+        print(f"{version} {scenario}: {reason}\n")
     passed = sum(check["status"] == "SUCCESS" for check in checks)
-    print(f"{version} {scenario}: {passed} passed", *failures, sep="\n    ")
-    return passed > 0 and all(_FIXTURE_TOOL in text for text in failures)
+    return [passed, len(failures), len(reasons) - len(failures)]
 
 
-def inspects(target: list[str], era: str) -> bool:
+def inspects(target: list[str], era: str) -> list[int]:
     def ask(*arguments: str) -> str:
         done = node(
             "mcp-inspector", "--cli", *target, "--protocol-era", era, "--format", "json", *arguments
@@ -66,7 +68,8 @@ def inspects(target: list[str], era: str) -> bool:
     listed = ask("--method", "tools/list", "--strict")
     server_id = call("list_servers", "name=db-01")["results"][0]["id"]
     ran = call("execute_command", f"server_id={server_id}", "command=hostname")
-    return "triage_server" in listed and ran["result"] == "db-01\n"
+    checks = ["triage_server" in listed, ran["result"] == "db-01\n"]
+    return [checks.count(True), checks.count(False), 0]
 
 
 async def main(setup: Setup) -> bool:
@@ -78,11 +81,11 @@ async def main(setup: Setup) -> bool:
         eventually(lambda: is_listening(port))
         for version, scenarios in SCENARIOS.items():
             for scenario in scenarios:
-                results[f"{version} {scenario}"] = conforms(f"{url}/mcp", version, scenario)
+                results[f"{version} {scenario}"] = tally(f"{url}/mcp", version, scenario)
         for era in ("legacy", "modern"):
             results[f"Inspector, stdio, {era}"] = inspects(stdio, era)
             results[f"Inspector, HTTP, {era}"] = inspects([f"{url}/mcp"], era)
         results["Inspector, SSE, legacy"] = inspects([f"{url}/sse"], "legacy")
-    for name, passed in results.items():
-        print("pass" if passed else "FAIL", name)
-    return all(results.values())
+    rows = [[name, *counts] for name, counts in results.items()]
+    table(["Scenario", "Passed", "Failed", "Not testable"], rows)
+    return all(passed and not failed for passed, failed, _ in results.values())

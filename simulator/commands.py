@@ -8,7 +8,7 @@ from operator import itemgetter
 from simulator.access import check_acl, gate, may_sudo
 from simulator.approvals import APPROVALS, request_approval
 from simulator.command import Command
-from simulator.host import DEFAULT_ACCOUNT
+from simulator.host import DEFAULT_ACCOUNT, Host
 from simulator.web import (
     Json,
     Refusal,
@@ -21,7 +21,7 @@ from simulator.web import (
     route,
     seconds_of,
 )
-from simulator.world import Host, World
+from simulator.world import World
 
 RESULT_CHARS = 2**20
 PURPOSE_S = 60

@@ -15,8 +15,6 @@ from simulator.policy import Policy
 from simulator.tenant import Tenant
 from simulator.web import Json, Limits, Principal, iso, not_found
 
-__all__ = ["Host", "Variants", "World"]
-
 SERVICE_QUOTA = 1000
 
 
