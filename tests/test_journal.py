@@ -12,6 +12,7 @@ from tests.postgres import Postgres, require_programs
 from tests.support import DB, WEB, Person, connect, submits, until
 from utils.handler import run as handler
 from utils.journal.places import default_file
+from utils.journal.steps import Steps
 
 pytestmark = pytest.mark.anyio
 
@@ -256,3 +257,25 @@ async def test_a_call_that_is_overtaken_by_its_own_repeat_joins_it(sim, store, m
         assert (await gateway.fleet("web-*", "true"))["status"] == "success"
         overtaken.set()
         assert "joined" in await first and len(sim.world.runs) == 3
+
+
+@pytest.mark.parametrize("moment", ["load", "claim"])
+async def test_a_call_whose_run_is_discarded_under_it_says_nothing_untrue(
+    sim, store, monkeypatch, moment
+):
+    """As when the call that it joined fails with nothing sent."""
+    real = getattr(Steps, moment)
+
+    async def after_discarding(*arguments, **options):
+        store.execute("DELETE FROM runs")
+        return await real(*arguments, **options)
+
+    async with connect(sim) as gateway:
+        early = await gateway.fleet("web-*", SLOW, batch_size=1, timeout=0)
+        store.execute("DELETE FROM steps")
+        monkeypatch.setattr(Steps, moment, after_discarding)
+        result = await gateway.fleet("web-*", SLOW, batch_size=1, timeout=0)
+    if moment == "load":
+        assert result["status"] == "running" and result["run_id"] != early["run_id"]
+    else:
+        assert result["error_code"] == "not_sent" and len(sim.world.runs) == 1

@@ -1,6 +1,7 @@
 """A command's output piece by piece, from a cursor on. The pieces join to the whole of it."""
 
 import time
+from contextlib import AsyncExitStack
 
 from tools.alpacon.output import (
     CUT_BY_AGENT,
@@ -41,7 +42,8 @@ class LiveOutput:
         if (seq := self.cursor.seq) is None:
             return
         earlier = range(max(seq - _CONTEXT_CHUNKS, 0), seq) if self._context is None else None
-        await self._chunks.read_all(earlier.start if earlier else seq)
+        async with AsyncExitStack() as room:
+            await self._chunks.read_all(room, earlier.start if earlier else seq)
         if earlier:
             before = "".join(self._chunks.by_seq.get(number, "") for number in earlier)
             shown = max(len(before) - self.cursor.held, 0)

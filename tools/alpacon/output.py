@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 from tools.alpacon.verdicts import has_ended, may_have_output
@@ -100,16 +101,15 @@ class Chunks:
             raise _too_large()
         return reply
 
-    async def read_all(self, since: int | None = None) -> None:
+    async def read_all(self, room: AsyncExitStack, since: int | None = None) -> None:
+        """A large output waits for room in memory, which is held for as long as `room` is."""
         self._size = 0
         left = range(2, page_count(await self._page(None, since)) + 1)
         if len(left) > _MAX_CHUNK_PAGES:
             raise _too_large()
 
         if len(left) > 2:
-            await self._call.held.enter_async_context(
-                large_text(self._call, len(left) * self._size)
-            )
+            await room.enter_async_context(large_text(self._call, len(left) * self._size))
 
         async def load(number: int) -> None:
             await self._page(number, since)
@@ -162,6 +162,13 @@ async def await_late_chunks(due_at: float) -> None:
 
 async def raw_output(call: Call, record: Json, *, whole: bool, chunks_due_at: float = 0) -> Output:
     """As the host printed it. Unless `whole`, the middle of a long one is not fetched."""
+    async with AsyncExitStack() as room:
+        return await _read(call, record, whole, chunks_due_at, room)
+
+
+async def _read(
+    call: Call, record: Json, whole: bool, chunks_due_at: float, room: AsyncExitStack
+) -> Output:
     cursor = END if has_ended(record) else Cursor()
     if not may_have_output(record):
         return Output("", cursor=cursor)
@@ -173,7 +180,7 @@ async def raw_output(call: Call, record: Json, *, whole: bool, chunks_due_at: fl
     try:
         if not result:
             await await_late_chunks(chunks_due_at)
-        await (chunks.read_all() if whole else chunks.read_ends(call.max_chars))
+        await (chunks.read_all(room) if whole else chunks.read_ends(call.max_chars))
         if record.get(MAY_LACK_RESULT) and not (result or chunks.by_seq):
             result = result_in(await call.api.record(f"events/commands/{record['id']}/"))
             cut = CUT_BY_AGENT.search(result)
@@ -186,7 +193,7 @@ async def raw_output(call: Call, record: Json, *, whole: bool, chunks_due_at: fl
 
 async def read_output(call: Call, record: Json, *, whole: bool, chunks_due_at: float = 0) -> Output:
     """The output, cleaned and masked."""
-    output = await raw_output(call, record, whole=whole, chunks_due_at=chunks_due_at)
+    output = await _read(call, record, whole, chunks_due_at, call.held)
     return replace(output, text=await call.cleaner.large_text(output.text))
 
 

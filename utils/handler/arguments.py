@@ -10,8 +10,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from utils.client.bounded_json import parse
+from utils.client.concurrency import together
 from utils.errors import InvalidArgument
-from utils.handler.schema import Parameter, schema_of
+from utils.handler.schema import Lookup, Parameter, schema_of
 from utils.shaping.clean import MASK
 from utils.shaping.fit import CUT
 from utils.shaping.values import Json
@@ -108,13 +109,19 @@ def _decoded(value: Any, schema: Json) -> Any:
 async def look_up(call: object, parameters: Mapping[str, Parameter], arguments: Json) -> Json:
     """The arguments as the tool receives them: names as ids, selectors as hosts, and so on."""
     found = dict(arguments)
-    for name, value in arguments.items():
-        lookup, meant = parameters[name].lookup, parameters[name].stands_for
-        if lookup is None or (_is_blank(value) and not lookup.takes):
-            continue
-        found[name] = await lookup.find(call, value, name)
-        if meant:
+
+    async def resolve(name: str, lookup: Lookup) -> None:
+        found[name] = await lookup.find(call, arguments[name], name)
+        if meant := parameters[name].stands_for:
             found[meant] = _checked(name, parameters[meant].annotation, found.pop(name))
+
+    wanted = [
+        resolve(name, lookup)
+        for name, value in arguments.items()
+        if (lookup := parameters[name].lookup) and (lookup.takes or not _is_blank(value))
+    ]
+    if wanted:
+        await together(*wanted)
     return found
 
 

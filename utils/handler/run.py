@@ -102,6 +102,8 @@ class _Attempt:
         return self._shaped(returned, arguments)
 
     async def _run_bound(self, call: Call, own: Json) -> Any:
+        if self.spec.runs_command is True:
+            self.session.runtime.journal.open_ahead()
         async with call.held:
             own = await look_up(call, self.spec.own_parameters, own)
             await self._ask(call, own, call.arguments.get("show_secrets", False))

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from utils.errors import JournalUnavailable
+from utils.errors import GatewayError, JournalUnavailable
 from utils.journal import schema
 from utils.journal.database import PATIENCE_S, Connection, Database, Sql
 from utils.logs import log
@@ -69,6 +69,12 @@ class Journal:
             future = self._submit(work, lock)
             self._unawaited.add(future)
             future.add_done_callback(self._forget)
+
+    def open_ahead(self) -> None:
+        """For a call that will need it once its look-ups are back."""
+        if self._tag is None:
+            with contextlib.suppress(GatewayError):
+                self.transact_later(lambda sql: None, lock="opening")
 
     async def caught_up(self) -> None:
         if self._unawaited:

@@ -45,6 +45,16 @@ _STEP = "server_id, name, state, claim, claimed_at, fingerprint, command_id, det
 _THIS_STEP = "run_id = ? AND server_id = ? AND name = ?"
 
 
+class Discarded(JournalUnavailable):
+    """Another call of the run failed before anything was sent, and forgot it."""
+
+    def __init__(self) -> None:
+        step = "Nothing was sent, so it is safe to make the call again."
+        super().__init__(
+            "The same call failed elsewhere just now.", code="not_sent", next_action=step
+        )
+
+
 class Steps:
     def __init__(self, book: RunBook, run_id: str) -> None:
         self._journal, self._keys, self._run_id = book.journal, book.keys, run_id
@@ -91,9 +101,12 @@ class Steps:
     async def load(self) -> tuple[list[tuple[str, str]], list[Step]]:
         """The hosts' ids and names, in order, and every step so far."""
         hosts = "SELECT server_id, name FROM hosts WHERE run_id = ? ORDER BY position"
-        return await self._journal.transact(
+        named, steps = await self._journal.transact(
             lambda sql: (sql.rows(hosts, self._run_id), self._select(sql)), lock=None
         )
+        if not named:
+            raise Discarded
+        return named, steps
 
     async def of_host(self, server_id: str) -> list[Step]:
         return await self._in_turn(lambda sql: self._select(sql, "AND server_id = ?", server_id))
@@ -108,12 +121,12 @@ class Steps:
             None if step.details is None else self._keys.seal(json.dumps(step.details).encode())
         )
 
-        def work(sql: Sql) -> list[Step]:
+        def work(sql: Sql) -> list[Step] | None:
             steps = self._select(sql, "AND server_id = ?", step.server_id)
             if (only_first and steps) or {step.name, CONCLUSION} & {other.name for other in steps}:
                 return steps
             if not self._touch(sql, "AND cancelled = 0"):
-                return steps
+                return steps if sql.rows("SELECT 1 FROM runs WHERE id = ?", self._run_id) else None
             sql.change(
                 f"INSERT INTO steps (run_id, {_STEP}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(self._run_id, step.server_id, step.name, step.state.value, step.claim),
@@ -121,7 +134,9 @@ class Steps:
             )
             return [*steps, step]
 
-        return await self._in_turn(work)
+        if (steps := await self._in_turn(work)) is None:
+            raise Discarded
+        return steps
 
     async def update(self, step: Step) -> None:
         """Record what became of a claim. A command's id, once known, is never lost again."""

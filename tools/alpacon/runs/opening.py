@@ -11,7 +11,7 @@ from utils.errors import Refused
 from utils.handler.call import Call
 from utils.handler.confirmation import confirm, will_ask
 from utils.journal.runs import RECENT_S, Delivery, Draft, Entry, Opened, RunBook
-from utils.journal.steps import Steps
+from utils.journal.steps import Discarded, Steps
 
 UNASKED_HOSTS = 10
 ASKS = "on more than ten hosts"
@@ -52,17 +52,26 @@ async def open_run(
             unasked = None
         elif opened.is_new:
             return Run(call, book, opened.entry, job, hosts)
-        elif await _is_over(call, book, opened.entry):
-            over.add(opened.entry.id)
-        else:
-            call.notes["joined"] = (
-                f"This repeats the call of {when(opened.entry.created_at)}, so this is that one's "
-                "result and nothing was sent twice. again=true runs it anew."
-            )
-            # The repeat may bring a work session or a purpose that the first call lacked.
-            run = await _resumed(call, book, opened.entry, job)
+        elif run := await _join(call, book, opened.entry, job):
             run.grep = rollout.grep
             return run
+        else:
+            over.add(opened.entry.id)
+
+
+async def _join(call: Call, book: RunBook, entry: Entry, job: Job) -> Run | None:
+    try:
+        if await _is_over(call, book, entry):
+            return None
+        # The repeat's own job, since it may bring a work session or a purpose that was lacking.
+        run = await _resumed(call, book, entry, job)
+    except Discarded:
+        return None
+    call.notes["joined"] = (
+        f"This repeats the call of {when(entry.created_at)}, so this is that one's result and "
+        "nothing was sent twice. again=true runs it anew."
+    )
+    return run
 
 
 def _arrived_before_answer(call: Call, entry: Entry) -> bool:
