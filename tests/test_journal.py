@@ -30,6 +30,7 @@ class Store:
                 cursor = connection.execute(query)
                 return cursor.fetchall() if cursor.description else None
         with contextlib.closing(sqlite3.connect(default_file(), 20)) as connection, connection:
+            connection.execute("PRAGMA foreign_keys = ON")
             return connection.execute(query).fetchall()
 
     def age(self, seconds):
