@@ -102,8 +102,8 @@ def work_session(sim: Simulator) -> str:
 
 
 @functools.cache
-def takes_work_session(tool: str) -> bool:
-    return "work_session_id" in CATALOG.everything(remote=True).reachable[tool].parameters
+def takes(tool: str, parameter: str) -> bool:
+    return parameter in CATALOG.everything(remote=True).reachable[tool].parameters
 
 
 def last_message(reply: bytes) -> Json:
@@ -233,7 +233,7 @@ class InWorkSession(OverHttp):
     session_id: str
 
     async def call(self, tool: str, /, **arguments: Any) -> Answer:
-        if takes_work_session(tool):
+        if takes(tool, "work_session_id"):
             arguments["work_session_id"] = self.session_id
         return await super().call(tool, **arguments)
 

@@ -32,7 +32,7 @@ class Stagehand(Gateway):
         self._driver, self._sim = driver, sim
 
     async def call(self, tool: str, /, **arguments: Any) -> Json:
-        if drivers.takes_work_session(tool):
+        if drivers.takes(tool, "work_session_id"):
             arguments["work_session_id"] = drivers.work_session(self._sim)
         return (await self._driver.call(tool, **arguments)).json
 

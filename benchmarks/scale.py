@@ -11,15 +11,14 @@ from simulator.policy import never
 from simulator.server import Simulator
 
 CONF, ONLINE = "/etc/app/app.conf", "all,&is:online"
-WAIT = {"timeout": 600}
-ON_HOSTS = {"hosts": ONLINE} | WAIT
+ON_HOSTS = {"hosts": ONLINE}
 
 FEATURES: dict[str, tuple[str, Json]] = {
     "Select hosts": ("list_servers", {"hosts": "tag:role:db,&is:online,!db-01"}),
     "Run a command": ("execute_command_multi_server", ON_HOSTS | {"command": "hostname; df"}),
-    "Report on that run": ("collect_fleet_run", WAIT),
+    "Report on that run": ("collect_fleet_run", {}),
     "Edit a file": ("edit_remote_file", ON_HOSTS | {"path": CONF, "old": "debug", "new": "info"}),
-    "Undo that edit": ("undo_remote_edit", WAIT),
+    "Undo that edit": ("undo_remote_edit", {}),
     "Search logs": (
         "search_remote_files",
         ON_HOSTS | {"path": "/var/log/app.log", "grep": "ERROR"},
@@ -27,7 +26,7 @@ FEATURES: dict[str, tuple[str, Json]] = {
     "List files": ("list_remote_files", ON_HOSTS | {"path": "/etc/app"}),
     "Compare a file": ("compare_remote_file", ON_HOSTS | {"path": CONF}),
     "Fleet health": ("fleet_health", {}),
-    "What changed": ("fleet_health", {"since": "2h"} | WAIT),
+    "What changed": ("fleet_health", {"since": "2h"}),
     "Package versions": ("fleet_inventory", ON_HOSTS | {"package": "openssl"}),
     "Timeline": ("timeline", {"host": "db-01", "since": "24h"}),
     "Access report": ("access_report", {"host": "db-01"}),
@@ -46,6 +45,8 @@ async def measure(
             for tool, arguments in FEATURES.values():
                 if tool in ON_THE_LAST_RUN:
                     arguments = arguments | {"run_id": run_id}
+                if drivers.takes(tool, "timeout"):
+                    arguments = arguments | {"timeout": 600}
                 answer, ms = await timed(driver.call(tool, **arguments))
                 status, run_id = answer.json["status"], answer.json.get("run_id")
                 if status != "success":
