@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from simulator.command import Command
+from simulator.file_jobs import gateway_values
 
 Predicate = Callable[[Command], object]
 
@@ -18,7 +19,10 @@ def _is_ruinous(command: Command) -> object:
 
 
 def _is_risky(command: Command) -> object:
-    return re.search(r"\b(rm|reboot|shutdown|systemctl (restart|stop))\b", command.line)
+    # The gateway's file commands remove only their own temporary files.
+    values = gateway_values(command.line)
+    line = values.get("validate", "") if values else command.line
+    return re.search(r"\b(rm|reboot|shutdown|systemctl (restart|stop))\b", line)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from simulator.file_jobs import FileJob, gateway_values
 from simulator.host import Host, Run
 
 __all__ = ["MakeBelieve", "Run", "files_of", "read_file"]
@@ -58,6 +59,14 @@ class MakeBelieve:
 
     def run(self, argv: list[str], env: dict[str, str], run: Run, sudo_denial: str | None) -> int:
         match argv:
+            case ["/bin/sh", "-c", line] if values := gateway_values(line):
+
+                def passes(command: str) -> tuple[bool, str]:
+                    checked = Run()
+                    _interpret(self.host, command, checked, sudo_denial)
+                    return not checked.exit_code, checked.output
+
+                FileJob(self, values, env, run, passes).carry_out()
             case ["/bin/sh" | "sh", "-c", script, *_]:
                 _interpret(self.host, script, run, sudo_denial)
             case [program, path, *_] if program[0] == "/" and (file := read_file(self.host, path)):
@@ -65,6 +74,12 @@ class MakeBelieve:
             case _:
                 _interpret(self.host, shlex.join(argv), run, sudo_denial)
         return run.exit_code
+
+    def paths(self) -> list[str]:
+        return sorted(files_of(self.host))
+
+    def content(self, path: str) -> bytes | None:
+        return read_file(self.host, path)
 
     def exists(self, path: str) -> bool:
         return path in files_of(self.host) or self.files_under(path) is not None
@@ -154,6 +169,11 @@ def _builtin(host: Host, words: list[str], run: Run, sudo_denial: str | None) ->
             used = 97 if host.trouble == "disk" else 41
             header = "Filesystem  Size  Used Avail Use% Mounted on"
             return f"{header}\n/dev/sda1   100G   {used}G  {100 - used:3}G  {used}% /\n", 0
+        case ["app", "--check-config"]:
+            config = (read_file(host, "/etc/app/app.conf") or b"").decode(errors="replace")
+            if re.search(r"(?m)^workers = [1-9]\d*$", config):
+                return "configuration is valid\n", 0
+            return "/etc/app/app.conf: workers must be a number above 0\n", 1
         case ["hostname"]:
             return f"{host.record['name']}\n", 0
         case ["whoami"]:
@@ -162,5 +182,8 @@ def _builtin(host: Host, words: list[str], run: Run, sudo_denial: str | None) ->
             return "Linux 6.8.0 x86_64\n", 0
         case ["uptime"]:
             return "up 41 days,  3:07,  0 users,  load average: 0.42, 0.38, 0.35\n", 0
-    known = "cat, df, echo, exit, hostname, seq, sleep, sudo, systemctl, uname, uptime, whoami"
+    known = (
+        "app --check-config, cat, df, echo, exit, hostname, seq, sleep, sudo, systemctl, uname, "
+        "uptime, whoami"
+    )
     return f"sh: {words[0]}: not found (this simulated host knows: {known})\n", 127

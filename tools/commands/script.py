@@ -1,17 +1,22 @@
 """Running a file whose exact bytes Alpacon has reviewed."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Annotated, Unpack
 
 from annotated_types import Ge, Le
 
+from tools.alpacon.files.contents import whole_file
+from tools.alpacon.files.replace import UnsafeWrites, put_file
+from tools.alpacon.files.shell import Site, site_of
 from tools.alpacon.outcome import run_command
 from tools.alpacon.params import ServerId
 from tools.alpacon.paths import RemotePath
 from tools.alpacon.runs.opening import ASKS
 from tools.alpacon.submit import Deferrable, single_fields
-from tools.alpacon.webftp import file_name, read_bytes, upload
+from tools.alpacon.webftp import file_name
 from utils.client.api import without_unset
-from utils.errors import InvalidArgument, TransferFailed, Unfinished
+from utils.errors import Held, InvalidArgument, TransferFailed, Unfinished
 from utils.handler import DESTRUCTIVE, Call, Result, mcp_tool_handler
 from utils.transfers.source import Source
 
@@ -37,6 +42,7 @@ async def execute_file(
     reuse_days: Annotated[int, Ge(1), Le(366), "How long an approval stands"] | None = None,
     write_file: Annotated[bool, "Upload content to path first"] = False,
     overwrite: Annotated[bool, "Let write_file replace a file"] = False,
+    unsafe_writes: UnsafeWrites = False,
     read_from_server: Annotated[bool, "Take content from the host's file"] = False,
     **options: Unpack[Deferrable],
 ) -> Result:
@@ -47,27 +53,46 @@ async def execute_file(
         raise InvalidArgument("read_from_server", "cannot be combined with content or write_file")
     if overwrite and not write_file:
         raise InvalidArgument("overwrite", "needs write_file=true")
-    acting = {"server": server_id, **call.acting_as(options)}
-    try:
-        if read_from_server:
+    if read_from_server:
+        site = site_of(call, server_id, options)
+        with _before_the_script("Make the same call again."):
             advice = "Run it with execute_command instead."
-            content = _as_text(await read_bytes(call, path, MAX_SCRIPT_BYTES, advice, **acting))
-        if not 0 < len(content.encode()) <= MAX_SCRIPT_BYTES:
-            raise InvalidArgument("content", "must be 1 to 65,536 bytes of UTF-8")
-        if write_file:
-            source = Source.of_bytes(file_name(path), content.encode())
-            group = options.get("groupname")
-            body = {"path": path, "allow_overwrite": overwrite, "groupname": group, **acting}
-            await upload(call, source, "overwrite", **body)
-    except Unfinished as late:
-        step = "Once the transfer is done, call execute_file again, without write_file."
-        raise TransferFailed(f"{late.message} The script was not run.", next_action=step) from None
+            async with whole_file(site, path, MAX_SCRIPT_BYTES, advice) as script:
+                content = _as_text(script)
+    if not 0 < len(content.encode()) <= MAX_SCRIPT_BYTES:
+        raise InvalidArgument("content", "must be 1 to 65,536 bytes of UTF-8")
+
+    async def upload() -> None:
+        source = Source.of_bytes(file_name(path), content.encode())
+        site = site_of(call, server_id, options)
+        writer = Site(call, site.body | {"groupname": options.get("groupname")})
+        with _before_the_script("Once it is written, call execute_file again, without write_file."):
+            await put_file(
+                writer, path, source, overwrite=overwrite, unsafe=unsafe_writes, switch="overwrite"
+            )
 
     file = without_unset(
         path=path, interpreter=interpreter, args=args or [], content=content, reuse_days=reuse_days
     )
     body = {"file": file, **single_fields(call, options)}
-    return await run_command(call, server_id, body, again=options.get("again", False))
+    # A repeated call joins the first, and so uploads nothing over a script that is running.
+    prepare = upload if write_file else None
+    again = options.get("again", False)
+    return await run_command(call, server_id, body, again=again, prepare=prepare)
+
+
+@contextlib.contextmanager
+def _before_the_script(next_action: str) -> Iterator[None]:
+    """A transfer that is still running must not pass for a script that is."""
+    try:
+        yield
+    except Held as held:
+        held.message += " The script was not run."
+        held.next_action = next_action
+        raise
+    except Unfinished as late:
+        message = f"{late.message} The script was not run."
+        raise TransferFailed(message, next_action=next_action) from None
 
 
 def _as_text(script: bytes) -> str:

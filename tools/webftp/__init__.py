@@ -1,5 +1,25 @@
-"""Files on servers: reading, writing, uploading and downloading."""
+"""Files on servers: reading, searching, comparing, editing, uploading and downloading."""
 
-from tools.webftp import downloads, records, text_files, uploads
+from tools.webftp import (
+    bulk_upload,
+    comparing,
+    downloads,
+    listing,
+    reading,
+    records,
+    searching,
+    uploads,
+    writing,
+)
 
-__all__ = ["downloads", "records", "text_files", "uploads"]
+__all__ = [
+    "bulk_upload",
+    "comparing",
+    "downloads",
+    "listing",
+    "reading",
+    "records",
+    "searching",
+    "uploads",
+    "writing",
+]

@@ -1,19 +1,22 @@
 """Parts of a long text: a line range, the tail, matches of a pattern, or head and tail."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from annotated_types import Ge, Le, MaxLen
 from typing_extensions import TypedDict
 
 from utils.errors import InvalidArgument
-from utils.shaping.fit import head_and_tail, prefix_within
+from utils.shaping.fit import CUT, head_and_tail, prefix_within
 
 MAX_TEXT_BYTES = 64 * 2**20
 GREP_SECONDS = 5
 _MAX_PATTERN_PROGRAM = 3000
 _BLOCK = 2**16
+_WHOLE_LINE_BYTES = 2000
+_AROUND_A_MATCH = 200
+_CLIPS_A_LINE = 5
 _LONGEST_LINE = 2**18  # longer lines are searched in pieces, so that the clock is checked
 
 
@@ -54,22 +57,31 @@ def check_selection(selection: Selection) -> None:
 
 def excerpt(text: str, selection: Selection, budget: int) -> tuple[str, dict[str, Any]]:
     """The selected text within `budget`, and facts about it for the result."""
-    total = text.count("\n") + (not text.endswith("\n") and bool(text))
-    facts: dict[str, Any] = {"total_lines": total}
+    total = text.count("\n")
+    if text and not text.endswith("\n"):
+        total += 1
     first = max(total - selection["tail"], 0) + 1 if "tail" in selection else 1
     first = selection.get("start_line", first)
     start = _after_lines(text, 0, first - 1)
     end = _after_lines(text, start, selection["max_lines"]) if "max_lines" in selection else None
-    chosen = text[start:end]
-    offset = selection.get("offset", 0)
+    numbers = range(first, max(total, first) + 1)
+    shown, facts = view_of_lines(text[start:end], numbers, selection, budget)
+    return shown, {"total_lines": total, **facts}
 
+
+def view_of_lines(
+    chosen: str, numbers: Sequence[int], selection: Selection, budget: int
+) -> tuple[str, dict[str, Any]]:
+    """As `excerpt`, for lines whose range is chosen already. `numbers` gives each its number."""
+    facts: dict[str, Any] = {}
+    offset = selection.get("offset", 0)
     if pattern := selection.get("grep"):
-        lines = _grep(chosen, pattern, first, selection.get("context", 0))
+        lines = grep(chosen, pattern, numbers, selection.get("context", 0))
         chosen, finished = _take(lines, offset + budget + 1)
         if finished and not chosen:
             facts["note"] = "No line matches."
-    elif first > 1:
-        facts["start_line"] = first
+    elif chosen and numbers[0] > 1:
+        facts["start_line"] = numbers[0]
     if not selection or ("tail" in selection and not selection.keys() & {"offset", "grep"}):
         shown = head_and_tail(chosen, budget)
         if shown != chosen:
@@ -77,8 +89,15 @@ def excerpt(text: str, selection: Selection, budget: int) -> tuple[str, dict[str
         return shown, facts
     shown = prefix_within(chosen[offset : offset + budget], budget)
     if offset + len(shown) < len(chosen):
+        shown = _to_a_clean_end(shown)
         facts["next_offset"] = offset + len(shown)
     return shown, facts
+
+
+def _to_a_clean_end(page: str) -> str:
+    """A page is cleaned again on its way out, where half a line could be read as something else."""
+    whole_lines = page.rfind("\n") + 1
+    return page[:whole_lines] if whole_lines > len(page) // 2 else page.removesuffix("\r")
 
 
 def _after_lines(text: str, position: int, lines: int) -> int:
@@ -119,19 +138,41 @@ def _matching_lines(data: bytes, pattern: Any) -> Iterator[int]:
             position = end + 1 if line_end >= 0 or end == len(data) else end - 4096
 
 
-def _grep(text: str, pattern: str, number: int, context: int) -> Iterator[str]:
+def _clipped(line: bytes, pattern: Any) -> str:
+    """A long line as the text around its first matches, or as its start if it has none."""
+    if len(line) <= _WHOLE_LINE_BYTES:
+        return line.decode()
+    spans: list[tuple[int, int]] = []
+    position = 0
+    while len(spans) < _CLIPS_A_LINE and position < len(line):
+        if not (match := pattern.search(line, position)):
+            break
+        start = max(match.start() - _AROUND_A_MATCH, position)
+        position = min(match.end(), match.start() + _WHOLE_LINE_BYTES) + _AROUND_A_MATCH
+        spans.append((start, position))
+    pieces, position = [], 0
+    for start, end in [*(spans or [(0, 2 * _AROUND_A_MATCH)]), (len(line), len(line))]:
+        if start > position:
+            pieces.append(f"[... {start - position:,} bytes {CUT} ...]")
+        pieces.append(line[start:end].decode(errors="ignore"))  # an edge may halve a character
+        position = end
+    return "".join(pieces)
+
+
+def grep(text: str, pattern: str, numbers: Sequence[int], context: int) -> Iterator[str]:
     """Lines as grep -n prints them: `12:match`, `13-context`."""
-    data = text.replace("\r\n", "\n").encode()
-    position, owed = 0, 0  # the next line not yet printed, and the context still due
+    data, compiled = text.replace("\r\n", "\n").encode(), compile_pattern(pattern)
+    position, index = 0, 0  # of the next line not yet printed
+    owed = 0  # the context still due
 
     def line(mark: str) -> str:
-        nonlocal position, number
+        nonlocal position, index
         end = data.find(b"\n", position) + 1 or len(data)
-        printed = f"{number}{mark}{data[position:end].decode().removesuffix(chr(10))}\n"
-        position, number = end, number + 1
-        return printed
+        shown = _clipped(data[position:end].removesuffix(b"\n"), compiled)
+        position, index = end, index + 1
+        return f"{numbers[index - 1]}{mark}{shown}\n"
 
-    for match in _matching_lines(data, compile_pattern(pattern)):
+    for match in _matching_lines(data, compiled):
         while owed and position < match:
             owed -= 1
             yield line("-")
@@ -139,7 +180,7 @@ def _grep(text: str, pattern: str, number: int, context: int) -> Iterator[str]:
         for _ in range(context):
             if lead > position:
                 lead = data.rfind(b"\n", 0, lead - 1) + 1
-        number += data.count(b"\n", position, lead)
+        index += data.count(b"\n", position, lead)
         position = lead
         while position < match:
             yield line("-")

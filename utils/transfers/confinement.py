@@ -10,13 +10,14 @@ from typing import Self
 from utils.config import token_file
 from utils.config.settings import Settings
 from utils.errors import InvalidArgument, Refused
+from utils.journal.places import default_file
 
 STORES = (
     *(".ssh", ".aws", ".gnupg", ".kube", ".azure", ".docker", ".oci", ".terraform.d"),
     *(".alpacon", ".alpacon-mcp", ".password-store", ".vault-token", ".git-credentials"),
     *(".netrc", "_netrc", ".pgpass", ".my.cnf", ".npmrc", ".pypirc", ".s3cfg", ".boto"),
     *(".config/gcloud", ".config/gh", ".config/op", ".config/rclone", "Library/Keychains"),
-    *(".local/share/keyrings", "config/token.json"),
+    *(".local/share/keyrings", ".local/state/alpacon-gateway", "config/token.json"),
     # MCP clients keep the gateway's variables, and so its tokens, in these.
     *(".claude", ".claude.json", ".mcp.json", ".codex", ".gemini", ".cursor/mcp.json"),
     *(".vscode/mcp.json", "claude_desktop_config.json"),
@@ -30,6 +31,8 @@ class Confinement:
     allowed: Sequence[Path]
     stores: frozenset[tuple[int, int]]
     """Credential files and folders by device and inode, which no link or spelling can disguise."""
+    journals: tuple[str, ...]
+    """How the paths of the journal's files begin, whether or not they exist yet."""
 
     @classmethod
     def of(cls, settings: Settings, roots: Sequence[Path]) -> Self:
@@ -42,7 +45,11 @@ class Confinement:
         # A store's entries are often links into a dotfiles checkout.
         stores += [entry for store in stores for entry in store.glob("*")]
         stores += [token_file.LOCAL_FILE, *filter(None, [settings.config_file, settings.trace])]
-        return cls([*(narrow or [(home / "Downloads").resolve()]), *extra], _identities(stores))
+        journals = _journal_paths(settings)
+        stores.append(journals[0].parent)
+        stores += [file for path in journals for file in path.parent.glob(f"{path.name}*")]
+        allowed = [*(narrow or [(home / "Downloads").resolve()]), *extra]
+        return cls(allowed, _identities(stores), tuple(str(p).casefold() for p in journals))
 
     def resolve(self, text: str, argument: str) -> Path:
         """The real path that a caller's text means, if a transfer may touch it."""
@@ -54,6 +61,7 @@ class Confinement:
     def check(self, path: Path) -> Path:
         real = path.resolve()
         named = any(mark in f"{p.as_posix().casefold()}/" for p in (path, real) for mark in _MARKS)
+        named = named or str(real).casefold().startswith(self.journals)
         if named or not self.stores.isdisjoint(_identities([real, *real.parents])):
             raise Refused(
                 f"{path} is in a credential store, which transfers never touch.",
@@ -67,6 +75,16 @@ class Confinement:
                 next_action="Use one of them, or have a person add --allow-path.",
             )
         return real
+
+
+def _journal_paths(settings: Settings) -> list[Path]:
+    """SQLite keeps more files beside the journal, under longer names."""
+    usual = default_file().resolve()
+    named = settings.journal.get_secret_value() if settings.journal else ""
+    if not named or "://" in named:
+        return [usual]
+    path = Path(named).expanduser().resolve()
+    return [usual, path / usual.name if path.is_dir() else path]
 
 
 def _identities(paths: Iterable[Path]) -> frozenset[tuple[int, int]]:

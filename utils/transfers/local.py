@@ -5,37 +5,40 @@ import contextlib
 import os
 import shutil
 import tempfile
-import zipfile
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import IO
 
 from utils.client.storage import Receiver
-from utils.errors import InvalidArgument, Refused, TooLarge, TransferFailed
+from utils.errors import InvalidArgument, Refused, TransferFailed
 from utils.handler.call import Call
 from utils.transfers.confinement import Confinement
 from utils.transfers.source import Source
 
 CHUNK_BYTES = 2**20
-MAX_FOLDER_ENTRIES = 100_000
 
 
 async def confinement_of(call: Call) -> Confinement:
     return Confinement.of(call.session.runtime.settings, await call.caller.roots())
 
 
+def printable(path: str | Path) -> str:
+    """A name for a message. Bytes that are not UTF-8 show as escapes."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 @contextlib.contextmanager
-def _as_transfer_failure(path: Path) -> Iterator[None]:
+def as_transfer_failure(path: Path) -> Iterator[None]:
     """A local fault must not pass for a network one, which would be retried."""
     try:
         yield
     except OSError as error:
-        where = error.filename2 or error.filename or path
+        where = printable(error.filename2 or error.filename or path)
         raise TransferFailed(f"{where}: {error.strerror}.", code="local_file_error") from None
 
 
 def file_source(path: Path, name: str, argument: str) -> Source:
-    with _as_transfer_failure(path):
+    with as_transfer_failure(path):
         if not path.is_file():
             problem = "is not a regular file" if path.exists() else "does not exist"
             raise InvalidArgument(argument, f"{path} {problem}")
@@ -43,7 +46,7 @@ def file_source(path: Path, name: str, argument: str) -> Source:
             size = os.fstat(file.fileno()).st_size
 
     async def chunks() -> AsyncIterator[bytes]:
-        with _as_transfer_failure(path), path.open("rb") as file:
+        with as_transfer_failure(path), path.open("rb") as file:
             left = size
             while left:
                 chunk = await asyncio.to_thread(file.read, min(CHUNK_BYTES, left))
@@ -55,39 +58,12 @@ def file_source(path: Path, name: str, argument: str) -> Source:
     return Source(name, size, chunks)
 
 
-def zip_folder(folder: Path, top: str, archive: Path, confinement: Confinement) -> list[str]:
-    """Pack `folder` under the name `top`. Returns what was left out: folder links, devices."""
-    left_out, entries = [], 0
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    with (
-        _as_transfer_failure(folder),
-        zipfile.ZipFile(
-            archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-        ) as packed,
-    ):
-        packed.write(folder, top)
-        for parent, folders, files in os.walk(folder, onerror=fail):
-            for path in (Path(parent, name) for name in sorted(folders + files)):
-                if (entries := entries + 1) > MAX_FOLDER_ENTRIES:
-                    raise TooLarge(f"The folder is over the limit of {MAX_FOLDER_ENTRIES:,} files.")
-                inside = path.relative_to(folder).as_posix()
-                if path.is_file() or (path.is_dir() and not path.is_symlink()):
-                    if path != archive:
-                        packed.write(confinement.check(path), f"{top}/{inside}")
-                else:
-                    left_out.append(inside)
-    return left_out
-
-
 class Landing:
     """A download's destination. Bytes go to a temporary file, which is renamed once complete."""
 
     def __init__(self, call: Call, path: Path, overwrite: bool) -> None:
         self.call, self.path, self.overwrite, self.size = call, path, overwrite, 0
-        with _as_transfer_failure(path):
+        with as_transfer_failure(path):
             if path.exists() and not path.is_file():
                 raise InvalidArgument("local_file_path", f"{path} is not a regular file")
             if path.exists() and not overwrite:
@@ -99,16 +75,16 @@ class Landing:
 
     @contextlib.asynccontextmanager
     async def receiving(self) -> AsyncIterator[Receiver]:
-        with _as_transfer_failure(self.path):
+        with as_transfer_failure(self.path):
             beside = next(folder for folder in self.path.parents if folder.exists())
             descriptor, name = tempfile.mkstemp(dir=beside, prefix=".alpacon-", suffix=".part")
         try:
             # Unbuffered, so that closing cannot fail a second time on a full disk.
             with os.fdopen(descriptor, "wb", buffering=0) as file:
                 yield lambda chunks, size: self._write(file, chunks, size)
-                with _as_transfer_failure(self.path):
+                with as_transfer_failure(self.path):
                     await asyncio.to_thread(os.fsync, descriptor)
-            with _as_transfer_failure(self.path):
+            with as_transfer_failure(self.path):
                 self._rename(Path(name))
         finally:
             Path(name).unlink(missing_ok=True)
@@ -117,7 +93,7 @@ class Landing:
         self.size = file.truncate(file.seek(0))
         async for chunk in chunks:
             self.size += len(chunk)
-            with _as_transfer_failure(self.path):
+            with as_transfer_failure(self.path):
                 while chunk:
                     chunk = chunk[file.write(chunk) :]
             await self.call.progress(f"Downloading {self.path.name}", self.size, size)
