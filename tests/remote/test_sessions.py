@@ -137,7 +137,7 @@ def test_a_cancellation_reaches_the_call(sim, cluster, user, progress, same_repl
         if same_replica:
             user.http.get("/health")
         cancel(user)
-        assert "The request was cancelled." in calling.result(20).text
+        assert calling.result(20).is_success and '"id":7' not in calling.result().text
     eventually(lambda: not calls_under_way(cluster))
 
 

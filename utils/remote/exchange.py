@@ -72,12 +72,11 @@ class Exchange:
         if not self._has_ended:
             await self._write(_event(to_json(message)) if message else b": ping\r\n\r\n", more=True)
 
-    async def end_with(self, message: Json) -> None:
-        """Finish in place of the app, which was stopped."""
-        if not self._has_begun:
-            await self._replace_with(Response(to_json(message), media_type="application/json"))
-        elif not self._has_ended:
-            await self._write(_event(to_json(message)), more=False)
+    async def end_unanswered(self) -> None:
+        """Clients take any answer to a request that they cancelled for a fault."""
+        await self.push(None)
+        if not self._has_ended:
+            await self._write(b"", more=False)
 
     async def _pass_on(self, message: Message) -> None:
         # A client that cancelled on another replica a moment ago will drop this answer.

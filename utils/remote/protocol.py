@@ -80,5 +80,5 @@ def _comparable(url: str) -> str:
 
 
 def well_known(url: str, name: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}/.well-known/{name}{parts.path}"
+    split = urlsplit(url)
+    return f"{split.scheme}://{split.netloc}/.well-known/{name}{split.path}"

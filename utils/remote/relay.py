@@ -33,7 +33,6 @@ CANCELLATION_LIFE_S = 60
 PING_S = 10
 MAX_MESSAGE_BYTES = 64 * 2**10
 
-_REQUEST_CANCELLED = -32800
 _UNANSWERED = b"?"
 _KEYS_PER_QUERY = 500
 
@@ -88,8 +87,7 @@ class Relay:
                 watching.callback(self._watches.discard, watch)
             await serve()
         if scope.cancel_called:
-            error = {"code": _REQUEST_CANCELLED, "message": "The request was cancelled."}
-            await exchange.end_with({"jsonrpc": "2.0", "id": request_id, "error": error})
+            await exchange.end_unanswered()
 
     async def cancel(self, exchange: Exchange, request_id: Any) -> None:
         key = _key("cancel", exchange, request_id)
