@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.drivers import Json, local_variables, remote_variables, signed_in, work_session
-from benchmarks.interrupted_runs import Stage, run_stories
+from benchmarks.drivers import local_variables, remote_variables, signed_in, work_session
+from benchmarks.interrupted_runs import Trial
 from benchmarks.mixed_calls import FAULT_RATE, UNDER_FAULTS, URL_SECRETS, mixed_calls
 from benchmarks.parts import Setup, table
 from benchmarks.replicas import LocalReplica, RemoteReplica, Replica
@@ -35,7 +35,7 @@ async def on_sqlite(command: Sequence[str], calls: int, seed: int) -> Findings:
         replicas = [LocalReplica(command, env, log) for _ in range(2)]
         await _start(replicas, stack)
         secrets = [env["ALPACON_MCP_AP1_DEMO_TOKEN"], *URL_SECRETS]
-        return await _under_faults(Stage(sim, replicas, {}, secrets), calls, seed)
+        return await _under_faults(Trial(sim, replicas, secrets), calls, seed)
 
 
 async def on_postgres(command: Sequence[str], calls: int, seed: int) -> Findings:
@@ -50,9 +50,8 @@ async def on_postgres(command: Sequence[str], calls: int, seed: int) -> Findings
         bearer = signed_in(ports[0])
         for replica in replicas:
             replica.bearer = bearer
-        common: Json = {"work_session_id": work_session(sim)}
-        stage = Stage(sim, replicas, common, [bearer, *URL_SECRETS])
-        return await _under_faults(stage, calls, seed, halfway=database.restart)
+        trial = Trial(sim, replicas, [bearer, *URL_SECRETS], work_session(sim))
+        return await _under_faults(trial, calls, seed, halfway=database.restart)
 
 
 async def _start(replicas: Sequence[Replica], stack: contextlib.AsyncExitStack) -> None:
@@ -62,19 +61,23 @@ async def _start(replicas: Sequence[Replica], stack: contextlib.AsyncExitStack) 
 
 
 async def _under_faults(
-    stage: Stage, calls: int, seed: int, halfway: Callable[[], None] | None = None
+    trial: Trial, calls: int, seed: int, halfway: Callable[[], None] | None = None
 ) -> Findings:
-    faults = stage.sim.faults
+    faults = trial.sim.faults
     faults.rate, faults.dice = FAULT_RATE, random.Random(seed)
-    await run_stories(stage, calls, seed, max(calls // CALLS_PER_KILL, 2), halfway)
+    await trial.run(calls, seed, max(calls // CALLS_PER_KILL, 2), halfway)
     logged = LOG.read_text()
-    if any(secret in logged for secret in stage.secrets):
-        stage.problems.append("a secret is in the log")
+    if any(secret in logged for secret in trial.secrets):
+        trial.problems.append("a secret is in the log")
     if "Traceback" in logged:
-        stage.problems.append(f"the log has a {logged[logged.index('Traceback') :][:3000]}")
+        trial.problems.append(f"the log has a {logged[logged.index('Traceback') :][:3000]}")
     LOG.unlink()
-    figures = {"calls": stage.calls, "faults": faults.injected, "commands": len(stage.accepted)}
-    return figures | dict(sorted(stage.tally.items())), stage.problems
+    figures = {
+        "calls": trial.calls,
+        "faults": faults.injected,
+        "runs on hosts": len(trial.sim.world.runs),
+    }
+    return figures | dict(sorted(trial.tally.items())), trial.problems
 
 
 async def main(setup: Setup) -> bool:

@@ -20,7 +20,9 @@ async def test_mixed_calls_under_faults_are_clean():
 def assert_clean(figures, problems):
     assert not problems, "\n".join(problems)
     shown = ("gateways killed", "repeated calls", "runs continued from two processes at once")
-    assert all(figures[name] for name in (*shown, "joined", "stories followed to their end"))
+    assert all(
+        figures[name] for name in (*shown, "joined", "followed to their end: edit_remote_file")
+    )
 
 
 async def test_no_host_runs_twice_while_local_gateways_are_killed():
