@@ -69,7 +69,9 @@ class Trial:
         return bool(tag and self._stories[tag[0]].holds(command))
 
     def _report(self, story: Story, problem: str) -> None:
-        self.problems.append("\n".join([f"{problem}: {story.arguments}", *story.history]))
+        heading = f"{problem}: {story.arguments}"
+        if not any(known.startswith(heading) for known in self.problems):
+            self.problems.append("\n".join([heading, *story.history]))
 
     async def _tell(self, story: Story) -> None:
         """As a careful client would: repeat the call until it has an id, then follow that."""
