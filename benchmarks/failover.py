@@ -19,7 +19,8 @@ from pathlib import Path
 import httpx2
 
 from benchmarks import bystander
-from benchmarks.drivers import Setup, listening, pinned
+from benchmarks.drivers import listening, pinned
+from benchmarks.parts import Setup
 from simulator.server import Simulator
 from simulator.tenant import CLIENT_ID, NAMESPACE, REGION, WORKSPACE
 from tests.postgres import Postgres
@@ -170,6 +171,7 @@ async def main(setup: Setup) -> bool:
         flooder, watched = sign_in(sim, base), sign_in(sim, base, "calm")
         stuck = [sign_in(sim, base, "silent") for _ in range(ON_SILENT)]
         large = {"server_id": WEB, "path": LOG, "grep": "0000007"} | work_session(flooder, sim)
+        flooder.headers["X-MCP-Read-Only"] = "true"  # so the gateway searches, not the host
         spawn = multiprocessing.get_context("spawn")
         process = stack.enter_context(ProcessPoolExecutor(1, spawn))
         phases: dict[str, tuple[list[float], Counter[str]]] = {}
