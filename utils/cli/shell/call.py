@@ -6,7 +6,7 @@ from utils.cli import options
 from utils.cli.assembly import Program
 from utils.cli.shell import exit_codes
 from utils.cli.shell.arguments import parse_arguments
-from utils.cli.shell.exactness import loss_in, shows_host_text
+from utils.cli.shell.exactness import loss_in, reports_a_run, shows_host_text
 from utils.cli.shell.paging import all_pages
 from utils.cli.shell.shell import Shell
 from utils.cli.shell.suggestions import tool_arguments, tool_names
@@ -54,7 +54,7 @@ def call(
     arguments = parse_arguments(spec, pairs)
     if arguments.get("scheduled_at"):  # whoever schedules work does not mean to stay for it
         arguments.setdefault("timeout", DEFAULT_WAIT_S)
-    shell.winds_down = spec.waits and (spec.runs_command is True or "run_id" in spec.parameters)
+    shell.winds_down = spec.waits and reports_a_run(spec)
 
     async def job() -> int:
         if every_page:

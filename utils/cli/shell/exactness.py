@@ -18,8 +18,12 @@ _POINT_PAST_A_CUT = ("next_offset", "groups_left_out")
 _PARTIAL = "Only a part of it is shown."
 
 
+def reports_a_run(spec: ToolSpec) -> bool:
+    return bool(spec.runs_command) or "run_id" in spec.parameters
+
+
 def shows_host_text(spec: ToolSpec) -> bool:
-    return spec.host_text or spec.runs_command is True or "run_id" in spec.parameters
+    return spec.host_text or reports_a_run(spec)
 
 
 def masked_but_for_texts(value: Any, cleaner: Cleaner) -> Any:
