@@ -1,6 +1,7 @@
 """Remote mode's ASGI app. Replicas share their keys and a journal, and need no sticky sessions."""
 
 import contextlib
+import sys
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any
@@ -25,6 +26,10 @@ from utils.remote.provider import SealedGrants
 from utils.remote.settings import RemoteSettings
 from utils.remote.tool_list_memo import ToolListMemo
 from utils.serving.http import MAX_BODY_BYTES, health, listen, serve_http
+
+# While a thread works on one user's large text, the event loop waits this long after every system
+# call. At the usual 5 ms, that would double everyone else's small reads.
+_GIL_TURN_S = 0.0003
 
 
 class _FixedLists(Middleware):
@@ -76,6 +81,7 @@ class RemoteApp:
         self._prefix = urlsplit(settings.resource_url).path
 
     async def serve(self) -> None:
+        sys.setswitchinterval(_GIL_TURN_S)
         listener = listen(self._settings.host, self._settings.port)
         with serving_metrics(self._settings, self.runtime, self.auth):
             await serve_http(self, self.runtime, listener)
