@@ -10,6 +10,7 @@ import pytest
 
 from tests.postgres import Postgres, require_programs
 from tests.support import DB, WEB, Person, connect, submits, until
+from utils.errors import JournalUnavailable
 from utils.handler import run as handler
 from utils.journal.places import default_file
 from utils.journal.steps import Steps
@@ -260,23 +261,35 @@ async def test_a_call_that_is_overtaken_by_its_own_repeat_joins_it(sim, store, m
         assert "joined" in await first and len(sim.world.runs) == 3
 
 
-@pytest.mark.parametrize("moment", ["load", "claim"])
-async def test_a_call_whose_run_is_discarded_under_it_says_nothing_untrue(
-    sim, store, monkeypatch, moment
-):
-    """As when the call that it joined fails with nothing sent."""
-    real = getattr(Steps, moment)
-
-    async def after_discarding(*arguments, **options):
-        store.execute("DELETE FROM runs")
-        return await real(*arguments, **options)
-
+async def test_a_run_whose_id_was_given_out_outlives_a_call_that_sends_nothing(sim, store):
     async with connect(sim) as gateway:
-        early = await gateway.fleet("web-*", SLOW, batch_size=1, timeout=0)
-        store.execute("DELETE FROM steps")
-        monkeypatch.setattr(Steps, moment, after_discarding)
-        result = await gateway.fleet("web-*", SLOW, batch_size=1, timeout=0)
-    if moment == "load":
-        assert result["status"] == "running" and result["run_id"] != early["run_id"]
-    else:
-        assert result["error_code"] == "not_sent" and len(sim.world.runs) == 1
+        early = await gateway.fleet("web-01", SLOW, timeout=0)
+        store.execute("DELETE FROM steps")  # as if that call had ended before its first send
+        for attempt in (
+            gateway.fleet("web-01", SLOW),
+            gateway.call(CONTINUE, run_id=early["run_id"]),
+        ):
+            sim.fail("402", "POST", "commands")
+            assert (await attempt)["run_id"] == early["run_id"]
+        assert (await gateway.call(CONTINUE, run_id=early["run_id"], timeout=0))[
+            "status"
+        ] == "running"
+
+
+async def test_a_first_call_that_fails_leaves_its_run_to_one_that_joined(sim, store, monkeypatch):
+    claim, arrived, joined = Steps.claim, asyncio.Event(), asyncio.Event()
+
+    async def failing_once(*arguments, **options):
+        if arrived.is_set():
+            joined.set()
+            await first
+            return await claim(*arguments, **options)
+        arrived.set()
+        await joined.wait()
+        raise JournalUnavailable("Down for a moment.")
+
+    monkeypatch.setattr(Steps, "claim", failing_once)
+    async with connect(sim) as gateway:
+        first = asyncio.create_task(gateway.fleet("web-01", "true"))
+        await arrived.wait()
+        assert (await gateway.fleet("web-01", "true"))["status"] == "success"

@@ -126,13 +126,14 @@ class RunBook:
         def work(sql: Sql) -> Opened | Unconfirmed:
             now = time.time()
             if (latest := self._latest(sql, same_run)) and joins(latest):
+                sql.change("UPDATE runs SET joined = 1 WHERE id = ?", latest.id)
                 return Opened(latest, is_new=False)
             if unasked_hosts is not None:
                 earlier = _reached_unconfirmed(sql, same_work) - server_ids
                 if len(earlier) + len(server_ids) > unasked_hosts:
                     return Unconfirmed(len(earlier))
             sql.change(
-                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, 0)",
+                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, 0, 0)",
                 *(run_id, self._owner_marks[0], draft.kind, same_run[0], same_work[0]),
                 *(self.keys.seal(json.dumps(draft.plan).encode()), draft.max_failures),
                 *(int(unasked_hosts is None), Delivery.NONE.value, now, now, now + KEPT_S),
@@ -150,6 +151,16 @@ class RunBook:
         condition = f"fingerprint IN ({_placeholders(fingerprints)}) AND touched_at > ?"
         latest = self._entries(sql, condition, *fingerprints, time.time() - JOINED_FOR_S)
         return latest[0] if latest else None
+
+    async def discard_if_unstarted(self, run_id: str) -> bool:
+        """Forget a run of which nothing was sent, unless another call knows of it."""
+        query = (
+            "DELETE FROM runs WHERE id = ? AND joined = 0 AND NOT EXISTS "
+            "(SELECT 1 FROM steps WHERE run_id = ? AND state <> 'noted')"
+        )
+        return await self.journal.transact(
+            lambda sql: bool(sql.change(query, run_id, run_id)), lock=self._owner
+        )
 
     async def find(self, run_id: str) -> Entry:
         await self.journal.caught_up()

@@ -25,7 +25,8 @@ CREATE TABLE runs (
     created_at DOUBLE PRECISION NOT NULL,
     touched_at DOUBLE PRECISION NOT NULL,
     expires_at DOUBLE PRECISION NOT NULL,
-    delivered_at DOUBLE PRECISION NOT NULL
+    delivered_at DOUBLE PRECISION NOT NULL,
+    joined INTEGER NOT NULL
 );
 CREATE INDEX runs_by_call ON runs (fingerprint, created_at);
 CREATE INDEX runs_by_work ON runs (work_fingerprint, touched_at);

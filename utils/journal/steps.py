@@ -46,13 +46,11 @@ _THIS_STEP = "run_id = ? AND server_id = ? AND name = ?"
 
 
 class Discarded(JournalUnavailable):
-    """Another call of the run failed before anything was sent, and forgot it."""
+    """The run was found in a list just before its first call failed with nothing sent."""
 
     def __init__(self) -> None:
         step = "Nothing was sent, so it is safe to make the call again."
-        super().__init__(
-            "The same call failed elsewhere just now.", code="not_sent", next_action=step
-        )
+        super().__init__("The run was given up just now.", code="not_sent", next_action=step)
 
 
 class Steps:
@@ -217,11 +215,3 @@ class Steps:
     async def cancel(self) -> None:
         query = "UPDATE runs SET cancelled = 1 WHERE id = ?"
         await self._in_turn(lambda sql: sql.change(query, self._run_id))
-
-    async def discard_if_unstarted(self) -> bool:
-        """Forget a run of which nothing was sent, so that the same call is a new one."""
-        query = (
-            "DELETE FROM runs WHERE id = ? AND NOT EXISTS "
-            "(SELECT 1 FROM steps WHERE run_id = ? AND state <> 'noted')"
-        )
-        return bool(await self._in_turn(lambda sql: sql.change(query, self._run_id, self._run_id)))

@@ -11,7 +11,7 @@ from utils.errors import Refused
 from utils.handler.call import Call
 from utils.handler.confirmation import confirm, will_ask
 from utils.journal.runs import RECENT_S, Delivery, Draft, Entry, Opened, RunBook
-from utils.journal.steps import Discarded, Steps
+from utils.journal.steps import Steps
 
 UNASKED_HOSTS = 10
 ASKS = "on more than ten hosts"
@@ -60,13 +60,10 @@ async def open_run(
 
 
 async def _join(call: Call, book: RunBook, entry: Entry, job: Job) -> Run | None:
-    try:
-        if await _is_over(call, book, entry):
-            return None
-        # The repeat's own job, since it may bring a work session or a purpose that was lacking.
-        run = await _resumed(call, book, entry, job)
-    except Discarded:
+    if await _is_over(call, book, entry):
         return None
+    # The repeat's own job, since it may bring a work session or a purpose that was lacking.
+    run = await _resumed(call, book, entry, job)
     call.notes["joined"] = (
         f"This repeats the call of {when(entry.created_at)}, so this is that one's result and "
         "nothing was sent twice. again=true runs it anew."

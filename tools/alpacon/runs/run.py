@@ -151,9 +151,11 @@ class Run:
             self.steps.note_statuses({}, touch=True)
 
     async def abandon(self) -> None:
+        """A call that fails with nothing sent leaves no run, so the same call is a new one."""
+        operation = self.call.operation
         with contextlib.suppress(GatewayError):
-            operation = self.call.operation
-            if await self.steps.discard_if_unstarted() and "run_id" in operation.ids():
+            is_gone = self.is_new and await self.book.discard_if_unstarted(self.id)
+            if is_gone and "run_id" in operation.ids():
                 operation.handle = None
 
     def has_sent(self) -> bool:
@@ -258,8 +260,7 @@ class Run:
 
     async def _after_error(self, turn: HostTurn, error: GatewayError) -> Outcome:
         if isinstance(error, AuthError) and not self.call.api.writes:
-            if self.is_new:
-                await self.abandon()
+            await self.abandon()
             raise error  # nothing was sent in this call, so the client may sign in and repeat it
         if stops_everyone(error):
             self.stage.sender.stop(error)
