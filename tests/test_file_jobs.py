@@ -141,6 +141,20 @@ async def test_a_held_edit_is_joined_and_cannot_be_called_undone(sim, gateway, h
     assert b"workers = 8" in host.get(CONF) and len(submits(sim)) == 1
 
 
+@pytest.mark.slow
+async def test_output_that_is_only_in_late_chunks_is_waited_for(sim, gateway, host):
+    sim.world.variants.output_in, sim.world.variants.chunk_delay_s = "chunks", 0.2
+    await gateway.data(EDIT, **ONE, **CHANGE, then="echo reload")
+    found = await gateway.call(SEARCH, **ONE, grep="workers")
+    assert "workers = 8" in str(found) and reloads(sim) == ["web-01"]
+
+
+async def test_an_unknown_account_is_named(gateway, host):
+    assert "nobody-here" in str(
+        await gateway.error(SEARCH, **ONE, grep="x", username="nobody-here")
+    )
+
+
 async def test_validate_and_then_are_a_callers_commands(sim, host):
     async with connect(sim, toolsets="webftp") as gateway:
         for name in ("validate", "then"):

@@ -205,6 +205,25 @@ async def test_the_next_write_clears_up_after_a_held_one_which_then_does_no_harm
     assert late["status"] == "failed" and web.get(CONF) == SMALL.encode()
 
 
+@pytest.mark.parametrize("way", ["content", "bulk", "folder"])
+async def test_where_every_command_is_held_two_approvals_finish_an_upload(sim, gateway, way):
+    files = sim.world.host(WEB).files
+    files[CONF], sim.world.policy.holds = OLD, lambda command: True
+    for _ in ("the stage", "the swap"):
+        for _ in range(2 if not submits(sim) else 1):  # a repeat before the approval adds none
+            held = await replace(gateway, way, LARGE)
+            assert held["status"] == "pending_approval" and files[CONF] == OLD
+        sim.decide_latest()
+    await gateway.data("get_command", command_id=held["command_id"])
+    assert files[CONF] == LARGE.encode() and len(submits(sim)) == 2
+
+
+async def test_a_new_folder_does_not_wait_for_a_held_command(sim, gateway):
+    sim.world.policy.holds = lambda command: True
+    assert (await replace(gateway, "folder", SMALL))["status"] == "success"
+    assert sim.world.host(WEB).files[CONF] == SMALL.encode()
+
+
 async def test_a_command_killed_while_it_validates_blocks_no_later_write(gateway, real_host):
     web = real_host()
     web.put(CONF, OLD)
@@ -280,6 +299,7 @@ async def test_a_write_shows_its_diff_and_needs_the_hash_that_was_read(sim, gate
     before = transfers(sim)
     await gateway.data(WRITE, **edit, expected_sha256=created["sha256"])
     assert (transfers(sim) - before, len(submits(sim))) == (1, 1)  # one read and one command
+    assert not (await gateway.data(WRITE, **edit, expected_sha256=created["sha256"]))["written"]
     stale = {"content": "x", "expected_sha256": created["sha256"], "allow_overwrite": True}
     assert (await gateway.error(WRITE, **file, **stale))["error_code"] == "file_changed"
 

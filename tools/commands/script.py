@@ -7,6 +7,7 @@ from typing import Annotated, Unpack
 from annotated_types import Ge, Le
 
 from tools.alpacon.files.contents import whole_file
+from tools.alpacon.files.direct import StageHeld
 from tools.alpacon.files.replace import UnsafeWrites, put_file
 from tools.alpacon.files.shell import Site, site_of
 from tools.alpacon.outcome import run_command
@@ -88,7 +89,8 @@ def _before_the_script(next_action: str) -> Iterator[None]:
         yield
     except Held as held:
         held.message += " The script was not run."
-        held.next_action = next_action
+        if not isinstance(held, StageHeld):
+            held.next_action = next_action
         raise
     except Unfinished as late:
         message = f"{late.message} The script was not run."

@@ -70,8 +70,9 @@ async def write_remote_file(
     site = site_of(call, server_id, who)
     async with turn_at(site, path):
         old = await current_bytes(site, path)
-        _check_unchanged(old, expected_sha256, allow_overwrite or dry_run)
-        if old and not verbatim:
+        if not (expected_sha256 and old == new):  # as when a call is repeated after it succeeded
+            _check_unchanged(old, expected_sha256, allow_overwrite or dry_run)
+        if old and old != new and not verbatim:
             new = await asyncio.to_thread(rewritten, old, content)
         if new == old != content.encode():
             call.notes["note"] = "Only line endings or the BOM differ. verbatim=true converts them."

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from tools.alpacon import webftp
 from tools.alpacon.files import scripts
+from tools.alpacon.files.direct import DirectShell, StageHeld
 from tools.alpacon.files.replace import cannot_be_safe, check_outcome, through_stage, turn_at
-from tools.alpacon.files.shell import DirectShell, NoCommands, Said, Site
+from tools.alpacon.files.shell import NoCommands, Said, Site
 from utils.errors import Refused, TransferFailed
 from utils.transfers.folders import pack_tar, pack_zip
 from utils.transfers.local import file_source
@@ -67,14 +68,14 @@ async def _unzip(site: Site, folder: str, local: Path, entries: Entries, overwri
 
 async def _is_absent(site: Site, folder: str) -> bool:
     """Without commands, only a download can tell. Its bytes are not fetched."""
-    call = site.call
+    call, handle = site.call, site.call.operation.handle
     try:
         download = await webftp.request_download(call, folder, "folder", **site.body)
         await webftp.staged_url(call, download, "Nothing was written. Make the same call again.")
     except TransferFailed as refusal:
-        call.operation.forget()
         return webftp.says_missing(refusal)
-    call.operation.forget()
+    finally:
+        call.operation.handle = handle
     return False
 
 
@@ -86,9 +87,11 @@ async def put_folder(
         return await _unzip(site, folder, local, entries, overwrite)
     try:
         said = await unpack_safely(site, folder, entries, overwrite=overwrite, whole=True)
-    except NoCommands as reason:
+    except (NoCommands, StageHeld) as reason:
         if await _is_absent(site, folder):
             return await _unzip(site, folder, local, entries, False)
+        if isinstance(reason, StageHeld):
+            raise
         if overwrite:
             raise cannot_be_safe(reason) from None
         raise Refused(

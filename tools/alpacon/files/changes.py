@@ -14,7 +14,17 @@ from tools.alpacon.files.contents import current_bytes
 from tools.alpacon.files.edits import edited, file_diff
 from tools.alpacon.files.replace import cannot_be_safe, left_behind, replace_file, sha256
 from tools.alpacon.files.scripts import Script
-from tools.alpacon.files.shell import STAGE, SWAP, NoCommands, Said, Site, as_no_commands, said_by
+from tools.alpacon.files.shell import (
+    STAGE,
+    SWAP,
+    NoCommands,
+    Said,
+    Site,
+    as_no_commands,
+    heard_from,
+    is_final,
+    said_by,
+)
 from tools.alpacon.runs.job import HostStatus, Job, Outcome, Turn
 from tools.alpacon.runs.opening import run_book
 from tools.alpacon.runs.sender import stops_everyone
@@ -42,6 +52,8 @@ class _RunShell:
                 raise
             raise as_no_commands(error) from None
         said = said_by(ran.record, ran.raw.text)
+        if not is_final(ran.record, said):
+            said = await heard_from(self._turn.call, ran.record)
         if step == STAGE:
             self.stage = next(iter(said.after("stage")), None)
         return said

@@ -15,11 +15,11 @@ from typing import Annotated
 
 from tools.alpacon import webftp
 from tools.alpacon.files import scripts
+from tools.alpacon.files.direct import DirectShell, StageHeld
 from tools.alpacon.files.scripts import Script, Splice
 from tools.alpacon.files.shell import (
     STAGE,
     SWAP,
-    DirectShell,
     NoCommands,
     Said,
     Shell,
@@ -238,8 +238,10 @@ async def put_file(
             return file_id
         try:
             await replace_file(site, DirectShell(site), full_path, source)
-        except NoCommands as reason:
+        except (NoCommands, StageHeld) as reason:
+            waiting = call.operation.handle
             if not create_first and (file_id := await created()):
                 return file_id
-            raise cannot_be_safe(reason) from None
+            call.operation.handle = waiting
+            raise reason if isinstance(reason, StageHeld) else cannot_be_safe(reason) from None
         return None

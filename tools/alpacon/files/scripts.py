@@ -210,7 +210,7 @@ fi
 _VALIDATE = r"""
 rm -rf "$near" "$work/new"; unset LC_ALL
 if ! sh -c "$validate" < /dev/null > "$work/said" 2>&1; then
-  tail -n 200 "$work/said" | cut -c1-2000 | sed 's/^/| /'; echo
+  tail -n 200 "$work/said" | awk '{ print "| " (length($0) > 2000 ? "[a long line]" : $0) }'
   put "$work/old" && stop invalid
   mv "$work/old" "$ours.backup.$$"; stop not_restored "$ours.backup.$$"
 fi

@@ -14,7 +14,6 @@ from tools.alpacon.submit import post_command
 from tools.alpacon.verdicts import has_ended, state_of, verdict_on
 from utils.errors import ApiError, AuthError, GatewayError, Held, Refused, Unfinished
 from utils.handler import Call, Json
-from utils.handler.operation import Handle
 from utils.handler.params import ActingAs
 
 STAGE, SWAP = "stage", "swap"
@@ -77,10 +76,12 @@ def said_by(record: Json, output: str) -> Said:
     said = Said(output)
     if state_of(record) in ("denied", "rejected"):
         raise NoCommands(str(verdict_on(record).message))
-    if output.strip() and not said.reports and _LOST_CHUNK not in output:
+    # Of a command that was cancelled or given up on, Alpacon may have none of the output.
+    is_all_output = verdict_on(record).status != "error" and _LOST_CHUNK not in output
+    if is_all_output and not said.reports and output.strip():
         raise NoCommands(
-            "The host did not start the gateway's command: it has no POSIX shell for this "
-            f"account. It said: {said.complaints[:200]}"
+            "The host did not start the gateway's command, which needs an account with a POSIX "
+            f"shell. It said: {said.complaints[:200]}"
         )
     return said
 
@@ -142,6 +143,12 @@ async def submit_script(call: Call, script: Script, body: Json) -> str:
         raise as_no_commands(error) from None
 
 
+def is_final(record: Json, said: Said) -> bool:
+    """Whether no more of a script's output is worth waiting for. Chunks can be late."""
+    has_stopped = said.last not in ("", "began") and verdict_on(record).status != "success"
+    return said.is_whole or has_stopped
+
+
 async def heard_from(call: Call, record: Json) -> Said:
     """What a script said, or why it has not ended."""
     if not has_ended(record):
@@ -151,8 +158,7 @@ async def heard_from(call: Call, record: Json) -> Said:
     for _ in range(_READS_OF_LATE_OUTPUT):
         output = await raw_output(call, record, whole=True)
         said = said_by(record, output.text)
-        stopped = said.last not in ("", "began") and verdict_on(record).status != "success"
-        if said.is_whole or stopped:
+        if is_final(record, said):
             break
         await asyncio.sleep(LATE_CHUNK_WAIT_S)
     return said
@@ -170,31 +176,6 @@ async def ask(site: Site, script: Script) -> Said:
         return await heard_from(call, record)
     except Unfinished as late:
         late.details["command_id"] = command_id
+        if not isinstance(late, Held):
+            late.details["resume"] = "It changes nothing. Call again with a longer timeout."
         raise
-
-
-@dataclass(frozen=True)
-class DirectShell:
-    """For a write that is no run."""
-
-    site: Site
-
-    async def run(self, step: str, script: Script) -> Said:
-        call = self.site.call
-        command_id = await submit_script(call, script, self.site.body)
-        resume = _RESUME_STAGE if step == STAGE else _RESUME_WRITE
-        call.operation.accept(Handle("command_id", command_id, resume))
-        followed = await Follower(call).follow(command_id, self.site.body["server"], fresh=True)
-        record = followed.record
-        if has_ended(record):
-            call.operation.settle()
-        return await heard_from(call, record)
-
-    async def once(self, step: str, work: Callable[[], Awaitable[None]]) -> None:
-        await work()
-
-
-_RESUME_STAGE = "Nothing was written, and this command writes nothing. Make the same call again."
-_RESUME_WRITE = (
-    "Do not write again: this command finishes the write by itself. Follow it with get_command."
-)

@@ -46,7 +46,9 @@ async def sweep(
         except AuthError:
             raise
         except Held as held:
-            outcomes[host] = Outcome("pending_approval", message=held.message)
+            outcomes[host] = Outcome(
+                "pending_approval", message=held.message, command_id=held.details["command_id"]
+            )
         except Unfinished:
             pass
         except GatewayError as error:
@@ -70,7 +72,7 @@ def sweep_report(call: Call, outcomes: Mapping[Host, Outcome], **extra: object) 
     if counts["running"]:
         steps.append("Nothing is changed by this, so call again with a longer timeout.")
     if counts["pending_approval"]:
-        steps.append("Alpacon holds these commands for a person; a new call sends new ones.")
+        steps.append("Once a person approves, get_command shows a host's answer.")
     if page.next_skip is not None:
         steps.append("Name fewer hosts to see the groups that were left out.")
     status = overall(counts, is_halted=False)
