@@ -123,7 +123,7 @@ def snapshot() -> str:
 
 
 def picture() -> str:
-    console = Console(record=True, file=io.StringIO(), width=92, markup=False, highlight=False)
+    console = Console(record=True, file=io.StringIO(), width=110, markup=False, highlight=False)
     asyncio.run(tour(local_session, console))
     return console.export_svg(title="alpacon-gateway demo", code_format=_PICTURE, unique_id="demo")
 
