@@ -55,7 +55,8 @@ def _edit(attempt: int) -> Json:
 JOBS = (
     Job("Find a server", "list_servers", _always(name="db-02"), 1),
     Job("Read a server", "get_server", _always(server_id=DB), 1),
-    Job("Triage a host", "triage_server", _always(server_id=DB), 1),
+    # Traffic is asked for by an interface's id, which takes a request to learn.
+    Job("Triage a host", "triage_server", _always(server_id=DB), 2),
     Job("The health of 60 hosts", "fleet_health", _always(), 1),
     # Submit, then read the record. A name takes a look-up first.
     Job("A command, by id", "execute_command", _command(server_id=WEB), 2, 300),
