@@ -144,9 +144,8 @@ async def stdio(
         driver.rpc.send(method="notifications/initialized")
         yield driver
     finally:
-        if child.returncode is not None:
-            raise SystemExit(f"{command[0]} ended by itself, with {child.returncode}")
-        child.kill()
+        with contextlib.suppress(ProcessLookupError):
+            child.kill()
         await child.wait()
 
 
@@ -157,7 +156,8 @@ def listening(program: str | Sequence[str], env: dict[str, str], port: int, **op
     try:
         yield process
     finally:
-        process.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
         process.wait()
 
 

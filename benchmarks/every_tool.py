@@ -41,7 +41,10 @@ async def fresh_arguments(sim: Simulator, stage: Gateway, spec: ToolSpec) -> dic
     world = sim.world
     for store in (world.tables, world.hosts, world.commands):
         store.clear()
+    signed_in = world.me
     populate(world, hosts=15, rows=15)
+    signed_in.update(world.me)  # the tokens that were issued now belong to the new user
+    world.me = signed_in
     Path("saved").unlink(missing_ok=True)
     arguments = arguments_for(sim, spec, await set_the_stage(sim, stage, spec.name))
     if "work_session_id" in spec.parameters:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO
 
 from benchmarks.compare import Connection, connect
@@ -23,6 +24,11 @@ class Replica:
     async def kill(self) -> None:
         self.is_up = False
         await self._running.aclose()
+
+    def _crash(self) -> RuntimeError:
+        logged = Path(self.log.name).read_text()
+        last_traceback = logged[max(logged.rfind("Traceback"), 0) :][:6000]
+        return RuntimeError(f"A gateway ended by itself. {last_traceback}")
 
     async def call(self, tool: str, arguments: Json, cancel_after_s: float | None) -> Json | None:
         """None if no answer came. Raises TimeoutError on a hang.
@@ -53,6 +59,8 @@ class LocalReplica(Replica):
                 raise TimeoutError
             driver.rpc.send(method="notifications/cancelled", params={"requestId": request})
             await settled(driver.start("ping", {})[1], HANG_S)
+        if driver.rpc.reading.done() and self.is_up and driver is self._driver:
+            raise self._crash()
         return answer.result().get("result", {}).get("structuredContent") if answer.done() else None
 
 
@@ -63,7 +71,8 @@ class RemoteReplica(Replica):
     bearer = ""
 
     async def start(self) -> None:
-        self._running.enter_context(listening(self.command, self.env, self.port, stderr=self.log))
+        started = listening(self.command, self.env, self.port, stderr=self.log)
+        self._process = self._running.enter_context(started)
         (await connect(self.port, "")).writer.close()
         self.is_up = True
 
@@ -73,6 +82,8 @@ class RemoteReplica(Replica):
             reply = await self._post(params, cancel_after_s)
             return last_message(reply)["result"]["structuredContent"]
         except (ConnectionError, EOFError, ValueError, KeyError):
+            if self.is_up and self._process.poll() is not None:
+                raise self._crash() from None
             return None
 
     async def _post(self, params: Json, cancel_after_s: float | None) -> bytes:
