@@ -93,6 +93,8 @@ async def test_a_write_that_fails_leaves_the_old_file(sim, gateway, real_host, w
     sim.world.policy.refuses = lambda command: obstacle == "refused"
     result = await replace(gateway, way, LARGE[:5000])
     assert result["status"] == "error" and web.get(CONF) == OLD
+    if obstacle == "permission" and way not in ("bulk", "folder"):
+        assert "not_writable" in str(result)
     assert ("unsafe_writes" in str(result)) == (obstacle in ("refused", "no shell"))
 
 

@@ -211,7 +211,7 @@ async def test_pages_join_to_the_text_of_a_crlf_file(gateway, host, text):
 
 async def test_a_secret_cut_by_an_excerpts_edge_stays_masked(gateway, any_host):
     secrets = "db:\n  password: |\n    first-half-Xq7\n    second-half-Zk9\nport: 80\n"
-    any_host().put(PATH, f"{LOG}{secrets}{KEY}")
+    any_host().put(PATH, f"{LOG}{secrets}{KEY}one\ntwo\n")
     for selection in (
         {"tail": 5},
         {"start_line": 2020, "max_lines": 3},

@@ -161,7 +161,7 @@ in_place() {
   cat "$file" > "$backup" || { rm -f "$backup"; return 1; }
   say backup "$backup"
   overwrite "$1"; failed=$?
-  [ $failed = 0 ] || overwrite "$backup" || stop damaged "$backup"
+  [ $failed = 0 ] || overwrite "$backup" || cmp -s "$backup" "$file" || stop damaged "$backup"
   [ "$(about)" = "$was" ] || chmod "${was%% *}" "$file"
   rm -f "$backup"; say backup
   return $failed
