@@ -149,6 +149,20 @@ async def test_output_that_is_only_in_late_chunks_is_waited_for(sim, gateway, ho
     assert "workers = 8" in str(found) and reloads(sim) == ["web-01"]
 
 
+@pytest.mark.parametrize("hindrance", ["refuses", "holds"])
+async def test_a_then_that_does_not_run_still_reports_the_change(sim, gateway, host, hindrance):
+    setattr(sim.world.policy, hindrance, lambda command: command.line == "echo reload")
+    result = await gateway.call(EDIT, **ONE, **CHANGE, then="echo reload")
+    assert "The file was changed" in by_hosts(result)["web-01"]["message"]
+    await gateway.call(UNDO, run_id=result["run_id"])
+    assert host.get(CONF).decode() == TEXT
+
+
+async def test_an_edit_rides_out_a_lost_answer_to_its_read(sim, gateway, host):
+    sim.fail("reset", "POST", "/downloads/$")
+    await gateway.data(EDIT, **ONE, **CHANGE)
+
+
 async def test_an_unknown_account_is_named(gateway, host):
     assert "nobody-here" in str(
         await gateway.error(SEARCH, **ONE, grep="x", username="nobody-here")

@@ -293,7 +293,7 @@ async def test_a_write_shows_its_diff_and_needs_the_hash_that_was_read(sim, gate
     lines = "".join(f"{n}\n" for n in range(1, 3001))
     file = {"server_id": WEB, "path": "/srv/n"}
     created = await gateway.data(WRITE, **file, content=lines)
-    assert created["created"] and not submits(sim)
+    assert created["created"] and not submits(sim) and transfers(sim) == 1
     edit = file | {"content": lines.replace("\n2000\n", "\nx\n")}
     preview = await gateway.data(WRITE, **edit, dry_run=True)
     assert preview["diff"].startswith("@@ -1997,7 +1997,7 @@\n 1997\n") and not preview["written"]
@@ -362,6 +362,8 @@ async def test_no_failure_at_any_step_leaves_a_file_neither_old_nor_new(sim, rea
             setattr(sim.world.policy, hindrance, lambda c, wanted=wanted: wanted.search(c.line))
             await attempt(f"{hindrance} {job}")
             assert web.get(CONF) == OLD
+            if (hindrance, job) == ("holds", "stage"):  # or the next upload would wait for it too
+                sim.decide_latest()
         setattr(sim.world.policy, hindrance, never)
     for program in ("mktemp", "mkdir", "cp", "cat", "chmod", "sync", "mv"):
         failure = dice.choice(["exit 1", "kill -9 0"])

@@ -169,11 +169,11 @@ async def upload(call: Call, source: Source, switch: str = "allow_overwrite", **
 async def request_download(call: Call, remote_path: str, kind: str = "file", **body: Any) -> Json:
     await call.session.identity.require_mfa(call.api.target, "webftp")
     name = download_name(remote_path, kind)
-    return accepted(
-        await call.api.post(
-            "webftp/downloads/", path=remote_path, name=name, resource_type=kind, **body
-        )
-    )
+    body |= {"path": remote_path, "name": name, "resource_type": kind}
+    try:
+        return accepted(await call.api.post("webftp/downloads/", **body))
+    except Unreachable:  # it changes nothing, and one lost answer should not stop a whole run
+        return accepted(await call.api.post("webftp/downloads/", **body))
 
 
 async def staged_url(call: Call, download: Json, resume: str) -> str:
@@ -263,6 +263,6 @@ async def downloaded(
         download = await request_download(call, remote_path, **body)
         resume = "Nothing was changed or run. Make the same call again."
         await fetch(call, download, resume, receive)
-        content = b"".join(pieces)
+        content = await asyncio.to_thread(b"".join, pieces) if has_room else b"".join(pieces)
         pieces.clear()
         yield content

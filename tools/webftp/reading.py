@@ -130,7 +130,7 @@ def _decoded(stored: bytes) -> tuple[str, bool]:
     """The text, and whether it holds every byte of the unpacked file but a BOM."""
     plain = texts.unpacked(stored)
     text = texts.readable(plain)
-    return text, texts.Encoding.of(plain).encode(text) == plain
+    return text, texts.Encoding.of(plain).restores(text, plain)
 
 
 async def _view_of_file(call: Call, stored: bytes, selection: Selection) -> Json:

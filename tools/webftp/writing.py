@@ -69,9 +69,16 @@ async def write_remote_file(
         raise TooLarge("content is over the limit of 1 MiB.", next_action="Upload a file instead.")
     site = site_of(call, server_id, who)
     async with turn_at(site, path):
-        old = await current_bytes(site, path)
-        if not (expected_sha256 and old == new):  # as when a call is repeated after it succeeded
-            _check_unchanged(old, expected_sha256, allow_overwrite or dry_run)
+        # A call that may only create need not look first: the host refuses if a file is there.
+        only_creates = not (expected_sha256 or allow_overwrite or dry_run)
+        old = None if only_creates else await current_bytes(site, path)
+        # A call that is repeated after it succeeded finds its own bytes.
+        if (
+            expected_sha256
+            and old != new
+            and (old is None or sha256(old) != expected_sha256.lower())
+        ):
+            raise file_changed()
         if old and old != new and not verbatim:
             new = await asyncio.to_thread(rewritten, old, content)
         if new == old != content.encode():
@@ -87,22 +94,12 @@ async def write_remote_file(
         data = {"written": True, "created": old is None, "sha256": sha256(new), "diff": diff}
         if old is not None and not unsafe_writes:
             return await _replace(site, path, old, new, data)
-        # For a new file the host itself refuses to replace one that has appeared meanwhile.
         body = {"path": path, "allow_overwrite": old is not None, **site.body}
-        await webftp.upload(call, Source.of_bytes(webftp.file_name(path), new), **body)
-        return Result(data)
-
-
-def _check_unchanged(old: bytes | None, expected: str | None, may_replace: bool) -> None:
-    if expected and (old is None or sha256(old) != expected.lower()):
-        raise file_changed()
-    if old is not None and not expected and not may_replace:
-        raise Refused(
-            "The file exists. Nothing was written.",
-            code="file_exists",
-            next_action="Use edit_remote_file, or pass expected_sha256 from a whole read, or "
-            "allow_overwrite=true.",
+        source = Source.of_bytes(webftp.file_name(path), new)
+        await webftp.upload(
+            call, source, "expected_sha256 from a whole read, or allow_overwrite", **body
         )
+        return Result(data)
 
 
 async def _replace(site: Site, path: str, old: bytes, new: bytes, data: Json) -> Result:

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from utils.errors import InvalidArgument
 from utils.shaping.fit import CUT, head_and_tail, prefix_within
+from utils.shaping.pieces import as_lines_of_utf8, slices
 
 MAX_TEXT_BYTES = 64 * 2**20
 GREP_SECONDS = 5
@@ -57,7 +58,7 @@ def check_selection(selection: Selection) -> None:
 
 def excerpt(text: str, selection: Selection, budget: int) -> tuple[str, dict[str, Any]]:
     """The selected text within `budget`, and facts about it for the result."""
-    total = text.count("\n")
+    total = sum(piece.count("\n") for piece in slices(text))
     if text and not text.endswith("\n"):
         total += 1
     first = max(total - selection["tail"], 0) + 1 if "tail" in selection else 1
@@ -161,7 +162,7 @@ def _clipped(line: bytes, pattern: Any) -> str:
 
 def grep(text: str, pattern: str, numbers: Sequence[int], context: int) -> Iterator[str]:
     """Lines as grep -n prints them: `12:match`, `13-context`."""
-    data, compiled = text.replace("\r\n", "\n").encode(), compile_pattern(pattern)
+    data, compiled = as_lines_of_utf8(text), compile_pattern(pattern)
     position, index = 0, 0  # of the next line not yet printed
     owed = 0  # the context still due
 

@@ -10,6 +10,7 @@ from typing import Self
 
 from utils.errors import Refused, TooLarge
 from utils.shaping.excerpt import MAX_TEXT_BYTES
+from utils.shaping.pieces import decoded, slices
 
 _PACKED = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[0-9]1A)|(?P<xz>\xfd7zX)|(?P<zstd>\x28\xb5\x2f\xfd)"
@@ -92,11 +93,21 @@ class Encoding:
     def encode(self, text: str) -> bytes:
         return self.bom + text.encode(self.name, self._lossless)
 
+    def restores(self, text: str, content: bytes) -> bool:
+        """Whether `encode(text) == content`, found out in short steps."""
+        position = len(self.bom)
+        for piece in slices(text):
+            encoded = piece.encode(self.name, self._lossless)
+            if not content.startswith(encoded, position):
+                return False
+            position += len(encoded)
+        return position == len(content)
+
 
 def readable(content: bytes) -> str:
     """The text to show, without its BOM. Bytes that are not valid become U+FFFD."""
     encoding = Encoding.of(content)
-    text = content[len(encoding.bom) :].decode(encoding.name, "replace").lstrip("\0")
+    text = decoded(content, encoding.name, "replace", len(encoding.bom)).lstrip("\0")
     if "\0" in text[:8000] or looks_binary(b"", text):
         raise binary_file()
     return text

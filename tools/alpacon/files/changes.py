@@ -29,7 +29,7 @@ from tools.alpacon.runs.job import HostStatus, Job, Outcome, Turn
 from tools.alpacon.runs.opening import run_book
 from tools.alpacon.runs.sender import stops_everyone
 from tools.alpacon.runs.turn import Interrupted
-from utils.errors import ApiError, GatewayError, OutcomeUnknown, TransferFailed
+from utils.errors import ApiError, GatewayError, OutcomeUnknown, Refused, TransferFailed, Unfinished
 from utils.handler import Call, Json
 from utils.handler.confirmation import marked_off
 from utils.handler.declaration import Power
@@ -110,13 +110,8 @@ class FileChange(Job):
         old, new = [await self._bytes(key, turn.kept_bytes) for key in keys]
         if unchanged := await self._swap(turn, site, old, new):
             return unchanged
-        if self.then:
-            body = self.who | {"shell": "system", "line": self.then}
-            purpose = {"purpose": f"Apply the change that was just made to {self.path}."}
-            ran = (await turn.command(THEN, body | purpose, output="on_failure")).outcome()
-            if ran.status != "success":
-                message = f"The file was changed, but `then` failed. {ran.message or ''}".strip()
-                return replace(ran, error_code="then_failed", message=message)
+        if self.then and (failed := await self._run_then(turn)):
+            return failed
 
         async def draw(_: str) -> bytes:
             mask = turn.call.cleaner.text
@@ -124,6 +119,26 @@ class FileChange(Job):
 
         diff = await self._bytes(" ".join(keys), draw)
         return Outcome("success", output=diff.decode(), is_exact=True)
+
+    async def _run_then(self, turn: Turn) -> Outcome | None:
+        """None if it succeeded. Whatever else is reported says that the file has been changed."""
+        purpose = f"Apply the change that was just made to {self.path}."
+        body = self.who | {"shell": "system", "line": self.then, "purpose": purpose}
+        try:
+            ran = (await turn.command(THEN, body, output="on_failure")).outcome()
+        except Interrupted as waiting:
+            message = f"The file was changed; `then` has not ended. {waiting.outcome.message or ''}"
+            waiting.outcome = replace(waiting.outcome, message=message.strip())
+            raise
+        except GatewayError as error:
+            if isinstance(error, Unfinished) or stops_everyone(error):
+                raise
+            message = f"The file was changed, but `then` was not run. {error.message}"
+            raise Refused(message, code="then_failed", next_action=error.next_action) from None
+        if ran.status == "success":
+            return None
+        message = f"The file was changed, but `then` failed. {ran.message or ''}".strip()
+        return replace(ran, error_code="then_failed", message=message)
 
     async def _swap(self, turn: Turn, site: Site, old: bytes, new: bytes) -> Outcome | None:
         """None once the file has been changed."""
