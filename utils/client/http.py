@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import httpx2
 
@@ -21,6 +21,9 @@ from utils.errors import (
     UpstreamError,
 )
 
+if TYPE_CHECKING:
+    from utils.client.pools import Pools
+
 T = TypeVar("T")
 
 USER_AGENT = f"{PROGRAM}/{VERSION} Python/{platform.python_version()}"
@@ -28,6 +31,7 @@ ATTEMPTS = 3
 RATE_LIMITED_ATTEMPTS = 6
 RETRY_WINDOW_S = 30
 FIRST_BACKOFF_S = 0.1
+WARM_UP_AFTER_S = 0.2  # a client's other first requests go ahead of it
 
 # These are raised before the first byte of a request is written.
 _NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -43,9 +47,19 @@ class AlpaconHTTPClient:
 
     @cached_property
     def _transport(self) -> httpx2.AsyncBaseTransport:
-        from utils.client.pools import Pools  # httpcore would slow the start
+        return self._given_transport or _new_pools()
 
-        return self._given_transport or Pools()
+    async def warm_up(self) -> None:
+        """Spare the first request 60 ms of imports and certificates. Nothing is connected."""
+
+        def load() -> "Pools":
+            pools = _new_pools()
+            pools.load_certificates()
+            return pools
+
+        await asyncio.sleep(WARM_UP_AFTER_S)
+        if not self.is_open and not self._given_transport:
+            vars(self).setdefault("_transport", await asyncio.to_thread(load))
 
     @property
     def is_open(self) -> bool:
@@ -123,6 +137,12 @@ class AlpaconHTTPClient:
                 if outcome:
                     self.outcomes[outcome] += 1
                 await response.aclose()
+
+
+def _new_pools() -> "Pools":
+    from utils.client.pools import Pools  # httpcore would slow the start
+
+    return Pools()
 
 
 class _Departure:

@@ -1,6 +1,7 @@
 """A pool of connections for each origin, so that a silent one cannot starve another."""
 
 import asyncio
+import contextlib
 import ssl
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
@@ -49,6 +50,10 @@ class Pools(httpx2.AsyncBaseTransport):
             return httpx2.create_ssl_context()
         except OSError as error:
             raise ConfigError(f"SSL_CERT_FILE is not usable ({type(error).__name__}).") from None
+
+    def load_certificates(self) -> None:
+        with contextlib.suppress(ConfigError):  # the first request reports it
+            _ = self._tls
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url

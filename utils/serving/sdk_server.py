@@ -31,6 +31,7 @@ def sdk_server(session: Session, receipts: Receipts | None = None) -> Server[Non
 
     async def list_tools(_: Context, page: Page) -> types.ListToolsResult:
         surface.refuse_cursor(page.cursor if page else None)
+        session.runtime.spawn(session.runtime.http.warm_up(), essential=False)
         return types.ListToolsResult(tools=[*map(surface.published, view.listed.values())])
 
     async def call_tool(
