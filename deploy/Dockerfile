@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t alpacon-gateway:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t alpacon-gateway:0.2.0 .
 FROM python:3.12-slim AS build
 COPY . /src
 RUN python -m venv /opt/gateway \

@@ -2,4 +2,4 @@
 
 PROGRAM = "alpacon-gateway"
 SERVER_NAME = "alpacon"
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -14,7 +14,7 @@ images:
   # A bare name would be pulled from a public registry, where it is not ours.
   - name: alpacon-gateway
     newName: registry.example.com/alpacon-gateway
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   # Empty on purpose: a pod stops, naming each one, until the overlay sets them.
   - name: alpacon-gateway
