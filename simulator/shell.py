@@ -165,6 +165,11 @@ def _builtin(host: Host, words: list[str], run: Run, sudo_denial: str | None) ->
             return content.decode(errors="replace"), 0
         case ["systemctl", "is-active", _]:
             return ("failed\n", 3) if host.trouble == "memory" else ("active\n", 0)
+        case ["systemctl", "status", unit]:
+            if host.trouble == "memory":
+                return f"{unit}.service\n   Active: failed (Result: oom-kill)\n", 3
+            pid = 700 + sum(host.name.encode())
+            return f"{unit}.service\n   Active: active (running)\n Main PID: {pid} ({unit})\n", 0
         case ["df", *_]:
             used = 97 if host.trouble == "disk" else 41
             header = "Filesystem  Size  Used Avail Use% Mounted on"

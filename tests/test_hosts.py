@@ -182,3 +182,27 @@ def test_the_odd_one_of_300_status_pages_comes_first_and_all_fit():
     odd, rest = groups_of(outputs)
     assert odd["count"] == 1 and "web-201:   Active: degraded" in odd["lines"]
     assert rest["count"] == 299 and "web-300: Memory: 299.5M\n" in rest["lines_that_differ"]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    "named",
+    [{"hosts": ["web-01", "db-01"]}, {"hosts": ' ["web-01", "db-01"]'}, {"host": "web-01,db-01"}],
+)
+async def test_hosts_are_taken_as_models_give_them(gateway, named):
+    listed = await gateway.data("compare_remote_file", **named, path="/etc/app/app.conf")
+    assert sum(group["count"] for group in listed["groups"]) == 2
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("tool", "named", "ending"),
+    [
+        ("fleet_inventory", {"hosts": "wbe-*"}, "Did you mean web-*?"),
+        ("fleet_inventory", {"hosts": "web-01 web-02"}, "Join names with commas."),
+        ("fleet_inventory", {"hosts": []}, "or give `all`."),
+        ("get_server", {"host": "web-*"}, "of a tool that has it."),
+    ],
+)
+async def test_a_slip_in_naming_hosts_gets_its_own_advice(gateway, tool, named, ending):
+    assert (await gateway.error(tool, **named))["message"].endswith(ending)

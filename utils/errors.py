@@ -40,7 +40,8 @@ class InvalidArgument(GatewayError):
     code = "validation"
 
     def __init__(self, field: str, problem: str) -> None:
-        super().__init__(f"{field} {problem.rstrip('.')}.", field=field)
+        stop = "" if problem.endswith((".", "?")) else "."
+        super().__init__(f"{field} {problem}{stop}", field=field)
 
 
 class Refused(GatewayError):

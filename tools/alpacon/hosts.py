@@ -71,10 +71,21 @@ class NameIndex:
         return found[0] if found else None
 
     def no_match(self, term: str, argument: str) -> InvalidArgument:
-        names = [key for key in self._by_key if not UUID.fullmatch(key)]
-        nearest = difflib.get_close_matches(term[:100].casefold(), names, n=1)
-        hint = f" Did you mean {self._by_key[nearest[0]][0].name}?" if nearest else ""
+        hint = self._hint(term[:100].casefold(), takes_one=argument == "host")
         return InvalidArgument(argument, f"has {term[:100]!r}, which matches no server.{hint}")
+
+    def _hint(self, term: str, takes_one: bool) -> str:
+        if takes_one and (term == "all" or not is_plain(term)):
+            return " It takes one exact name; a selector goes in the `hosts` of a tool that has it."
+        words = term.split()
+        if len(words) > 1 and words[0] in self._by_key:
+            return " Join names with commas."
+        names = {key: hosts[0].name for key, hosts in self._by_key.items() if key != hosts[0].id}
+        if term.endswith("*"):
+            stems = {key.rstrip("0123456789") for key in names}
+            names = {f"{stem}*": f"{stem}*" for stem in stems}
+        nearest = difflib.get_close_matches(term, names, n=1)
+        return f" Did you mean {names[nearest[0]]}?" if nearest else ""
 
 
 async def host_named(api: Api, name: str, argument: str = "host") -> Host:

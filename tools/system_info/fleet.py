@@ -90,7 +90,8 @@ async def fleet_inventory(
     neither, by OS and agent version. It runs nothing on them.
     """
     hosts = hosts or await listed_hosts(call.api)
-    await refuse_a_costly_sweep(call, len(hosts) * (bool(package) + bool(account)))
+    questions = [asked for asked in (package, account) if asked]
+    await refuse_a_costly_sweep(call, len(hosts) * len(questions))
     report: Json = {"hosts": len(hosts)}
     if package:
         report["package"] = await _by_package(call, hosts, package)

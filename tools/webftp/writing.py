@@ -168,7 +168,7 @@ async def edit_remote_file(
     if dry_run:
         return await _preview(call, hosts, job)
     await call.session.identity.require_mfa(call.api.target, "command")
-    requests = len(hosts) * (job.requests_per_host + bool(job.then))
+    requests = len(hosts) * (job.requests_per_host + (1 if job.then else 0))
     await refuse_over_quota(call, requests, "Edit fewer hosts an hour.")
     rollout = Rollout(batch_size, max_failures or (1 if batch_size else None))
     run = await open_run(call, job, hosts, rollout, again)
@@ -195,6 +195,7 @@ async def _preview(call: Call, hosts: list[Host], job: Edit) -> Result:
     writes_file=True,
     asks=ASKS,
     waits=True,
+    everyday=True,
     keywords="revert roll back rollback restore earlier previous config",
 )
 async def undo_remote_edit(

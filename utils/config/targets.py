@@ -23,8 +23,9 @@ class Target:
 
     @property
     def authorization(self) -> str:
-        parts = self.token.split(".")
-        return f"Bearer {self.token}" if len(parts) == 3 and all(parts) else f"token={self.token}"
+        segments = self.token.split(".")
+        is_jwt = len(segments) == 3 and all(segments)
+        return f"Bearer {self.token}" if is_jwt else f"token={self.token}"
 
     @property
     def is_service_token(self) -> bool:
@@ -54,12 +55,12 @@ def is_loopback(host: str | None) -> bool:
 def is_private_channel(url: str) -> bool:
     """Whether a secret may travel to this URL."""
     try:
-        parts = urlsplit(url)
+        address = urlsplit(url)
     except ValueError:
         return False
-    if parts.scheme == "http":
-        return is_loopback(parts.hostname)
-    return parts.scheme == "https" and bool(parts.hostname)
+    if address.scheme == "http":
+        return is_loopback(address.hostname)
+    return address.scheme == "https" and bool(address.hostname)
 
 
 def base_url(text: str) -> str:

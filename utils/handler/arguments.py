@@ -57,6 +57,8 @@ def validate(parameters: Mapping[str, Parameter], arguments: Mapping[str, Any]) 
     """The arguments that were given, checked. Null means not given."""
     checked = {}
     for name, value in arguments.items():
+        if name not in parameters and _is_singular_of_a_lookup(name, parameters, arguments):
+            name += "s"
         if name not in parameters:
             if name in ADDED_BY_CLIENTS:
                 continue
@@ -80,6 +82,14 @@ def validate(parameters: Mapping[str, Parameter], arguments: Mapping[str, Any]) 
             alternative = f"or {parameter.alias} " if parameter.alias else ""
             raise InvalidArgument(name, f"{alternative}is required")
     return checked
+
+
+def _is_singular_of_a_lookup(
+    name: str, parameters: Mapping[str, Parameter], arguments: Mapping[str, Any]
+) -> bool:
+    """As `host` is, on a tool that takes `hosts`."""
+    plural = parameters.get(f"{name}s")
+    return plural is not None and plural.lookup is not None and f"{name}s" not in arguments
 
 
 def _is_blank(value: Any) -> bool:

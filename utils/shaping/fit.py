@@ -44,7 +44,8 @@ def head_and_tail(text: str, budget: int, unread: int = 0) -> str:
     if 0 <= (start := tail.find("\n")) < len(tail) * 0.1:
         tail = tail[start + 1 :]
     missing = len(text) + unread - len(head) - len(tail)
-    return f"{head}\n[... {'about ' * bool(unread)}{missing:,} characters {CUT} ...]\n{tail}"
+    count = f"about {missing:,}" if unread else f"{missing:,}"
+    return f"{head}\n[... {count} characters {CUT} ...]\n{tail}"
 
 
 def _capped(value: Any, cap: int) -> Any:
@@ -53,7 +54,9 @@ def _capped(value: Any, cap: int) -> Any:
     most = max(cap // _CHARS_PER_ITEM, 1)
     if isinstance(value, list):
         kept = [_capped(item, cap) for item in value[:most]]
-        return kept + [f"[... {len(value) - most:,} more items {CUT}]"] * (len(value) > most)
+        if len(value) > most:
+            kept.append(f"[... {len(value) - most:,} more items {CUT}]")
+        return kept
     if isinstance(value, dict):
         most = max(most, 40)  # a record's fields are worth more than a list's tail
         fields = {key: _capped(item, cap) for key, item in islice(value.items(), most)}
