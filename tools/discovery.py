@@ -9,7 +9,6 @@ from utils.handler import DESTRUCTIVE, READ, Caller, Json, Result, Session, mcp_
 from utils.handler.declaration import ToolSpec
 from utils.handler.params import Text
 from utils.handler.run import find_tool, run_tool
-from utils.handler.search import search
 from utils.shaping.envelope import Reply
 
 Name = Annotated[str, "From find_tools"]
@@ -37,6 +36,8 @@ async def find_tools(
             index.setdefault(spec.toolset, []).append(spec.name)
         names = {toolset: " ".join(names) for toolset, names in index.items()}
         return Result(names, note="Give a name as the query to see that tool's arguments.")
+    from utils.handler.search import search  # the stemmer is slow to import
+
     matches = search(tools, query)
     is_named = bool(matches) and matches[0].name == query.strip().lower()
     found: list[Json] = [

@@ -1,108 +1,128 @@
-"""Finding tools by an operator's words, with SQLite's Porter stemmer and BM25 ranking."""
+"""Finding tools by an operator's words: SQLite's BM25 over the phrasings of each tool."""
 
 import re
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+import tomllib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import NamedTuple
 
-from utils.handler import vocabulary
 from utils.handler.declaration import DESTRUCTIVE, READ, ToolSpec
-from utils.handler.topics import TOPICS
+from utils.handler.vocabulary import HOST_NAME, QUESTION
+from utils.handler.wording import intent, is_question, pairs, plurals, terms
 
-_COLUMN_WEIGHTS = "10, 5, 0.7, 0.2"  # name, keywords, description, parameters
-_WRONG_EFFECT = 0.5
-_UNASKED_NAME_WORD = 0.9
-_LONGEST_PHRASE = 3
+_OTHER_SUBJECT = 0.8
+_OTHER_EFFECT = 0.7
+_SAME_INTENT_BONUS = 0.6
+_BREADTH = 0.14
 _TOOL_NAME = re.compile(r"[a-z]+(?:_[a-z]+)+")
-_POLITENESS = re.compile(r"^(?:(?:can|could|would) you |(?:i|we) (?:need|want) to )?(?:please )?")
-_HOST_NAME = re.compile(r"\b[a-z]+-\d+\b")
-_FILLER = frozenset(vocabulary.FILLER.split())
-_NAME_FILLER = frozenset(vocabulary.NAME_FILLER.split())
+_PROPER_NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]+\b|\b[A-Za-z]+(?=['\u2019]s\b)")
+
+
+class Entry(NamedTuple):
+    subject: str
+    phrasings: list[str]
+
+
+@cache
+def entries() -> dict[str, Entry]:
+    """By tool name: how operators ask for it."""
+    text = files("utils.handler").joinpath("phrasings.toml").read_text(encoding="utf-8")
+    return {
+        name: Entry(table["subject"], [" ".join(one.split()) for one in phrasings.split(";")])
+        for table in tomllib.loads(text).values()
+        for name, phrasings in table.items()
+        if name != "subject"
+    }
 
 
 def search(tools: Sequence[ToolSpec], query: str) -> list[ToolSpec]:
     """The tools that match, best first. A question never has a destructive tool first."""
-    query = query.strip().lower()
-    words = re.findall(r"[a-z0-9]+", _HOST_NAME.sub("server", _POLITENESS.sub("", query)))
-    if not words:
-        return []
-    is_order = words[0] in vocabulary.ORDER_OPENERS.split() and words[:2] != ["give", "me"]
-    is_question = query.endswith("?") or words[0] in vocabulary.QUESTION_OPENERS.split()
-    scores = _index(tuple(tools)).scores(words)
-    for spec in scores:
-        # An order wants a tool that changes something, and any other question one that reads.
-        if (is_order or is_question) and is_order == (spec.effect is READ):
-            scores[spec] *= _WRONG_EFFECT
-    ranked = sorted(scores, key=lambda spec: (spec.name != query, -scores[spec]))
-    if not is_question:
+    query = query.strip()
+    scores = _index(tuple(tools)).scores(query)
+    ranked = sorted(scores, key=lambda spec: (spec.name != query.lower(), -scores[spec]))
+    if not is_question(query):
         return ranked
     first = next((spec for spec in ranked if spec.effect is not DESTRUCTIVE), None)
     return [first, *(spec for spec in ranked if spec is not first)] if first else []
 
 
+class _Field:
+    """One kind of text about tools. A tool with several texts scores by its best."""
+
+    def __init__(
+        self,
+        weight: float,
+        texts: Iterable[tuple[ToolSpec, str]],
+        read: Callable[[str], Sequence[str]] = terms,
+    ) -> None:
+        self._weight, self._read = weight, read
+        self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        self._database.execute("CREATE VIRTUAL TABLE texts USING fts5(tool UNINDEXED, terms)")
+        rows = ((spec.name, " ".join(read(text))) for spec, text in texts)
+        self._database.executemany("INSERT INTO texts VALUES (?, ?)", rows)
+
+    def scores(self, query: str) -> dict[str, float]:
+        any_term = " OR ".join(f'"{term}"' for term in dict.fromkeys(self._read(query))) or '""'
+        worst_first = "SELECT tool, -rank FROM texts(?) ORDER BY rank DESC"
+        found = self._database.execute(worst_first, [any_term])
+        return {name: score * self._weight for name, score in found}
+
+
 class _Index:
     def __init__(self, tools: Sequence[ToolSpec]) -> None:
-        self._tools = tools
-        self._database = sqlite3.connect(":memory:", check_same_thread=False)
-        self._fill("tools", "name, keywords, description, parameters", list(map(_row, tools)))
-        self._fill("name_words", "word", [(word,) for spec in tools for word in _name_words(spec)])
-        # The zeros make a phrase match only as a whole.
-        synonyms = [
-            (f"0 {phrase} 0", meaning)
-            for meaning, phrases in vocabulary.SYNONYMS.items()
-            for phrase in phrases.split(", ")
+        self._tools = {spec.name: spec for spec in tools}
+        subjects = {spec: entries()[spec.name].subject for spec in tools}
+        phrasings = {spec: entries()[spec.name].phrasings for spec in tools}
+        texts = {spec: "; ".join([spec.name, subjects[spec], *phrasings[spec]]) for spec in tools}
+        families: dict[str, str] = defaultdict(str)
+        for spec in tools:
+            families[subjects[spec]] += f"{texts[spec]}; "
+        self._fields = [
+            _Field(1.0, texts.items()),
+            # What is said of one webhook tool is a sign of the others too.
+            _Field(1.0, ((spec, families[subjects[spec]]) for spec in tools)),
+            _Field(0.2, ((spec, spec.name) for spec in tools)),
+            # A description's pointers to other tools say nothing about this one.
+            _Field(0.35, ((spec, _TOOL_NAME.sub("", spec.description)) for spec in tools)),
+            _Field(0.3, ((spec, one) for spec in tools for one in phrasings[spec])),
+            _Field(0.3, texts.items(), pairs),
+            _Field(0.3, texts.items(), plurals),
         ]
-        self._fill("synonyms", "phrase, meaning UNINDEXED", synonyms)
+        self._terms = {spec: set(terms(text)) for spec, text in texts.items()}
+        for spec in tools:
+            if spec.own_parameters.keys() & {"host", "hosts"}:
+                self._terms[spec].add(HOST_NAME)
+        self._known_terms = set[str]().union(*self._terms.values())
+        # Nearly any request may mention a server, whatever it is about.
+        self._subject_terms = set(terms("; ".join(families))) - {"server"} | {HOST_NAME}
+        self._intents = {spec: Counter(map(intent, phrasings[spec])) for spec in tools}
 
-    def scores(self, words: list[str]) -> dict[ToolSpec, float]:
-        """Each word counts once, by the best of its readings."""
+    def scores(self, query: str) -> dict[ToolSpec, float]:
+        query = _PROPER_NAME.sub(self._as_user_if_unknown, query)
         scores: dict[ToolSpec, float] = defaultdict(float)
-        asked = set()
-        for readings in dict.fromkeys(self._readings(words)):
-            best: dict[int, float] = defaultdict(float)
-            for reading in readings:
-                for row, rank in self._match(f"rowid, -bm25(tools, {_COLUMN_WEIGHTS})", reading):
-                    best[row] = max(best[row], rank)
-                for word in reading.split():
-                    asked |= {found for (found,) in self._match("word", word, "name_words")}
-            for row, rank in best.items():
-                scores[self._tools[row - 1]] += rank
-        return {
-            spec: score * _UNASKED_NAME_WORD ** len(_name_words(spec) - asked)
-            for spec, score in scores.items()
-        }
+        for field in self._fields:
+            for name, score in field.scores(query).items():
+                scores[self._tools[name]] += score
+        subjects, wanted = self._subject_terms.intersection(terms(query)), intent(query)
+        for spec in scores:
+            scores[spec] *= _OTHER_SUBJECT ** len(subjects - self._terms[spec])
+            # BM25 marks a long text down, but a tool with many phrasings is one often wanted.
+            scores[spec] *= len(entries()[spec.name].phrasings) ** _BREADTH
+            if wanted:
+                scores[spec] *= self._fit(spec, wanted)
+        return scores
 
-    def _readings(self, words: list[str]) -> Iterator[tuple[str, ...]]:
-        """For each word: itself, and what the phrases that end with it stand for."""
-        for end, word in enumerate(words, 1):
-            readings = [] if word in _FILLER else [word]
-            for start in range(max(end - _LONGEST_PHRASE, 0), end):
-                phrase = f"0 {' '.join(words[start:end])} 0"
-                readings += [meaning for (meaning,) in self._match("meaning", phrase, "synonyms")]
-            yield tuple(readings)
+    def _as_user_if_unknown(self, name: re.Match[str]) -> str:
+        return name[0] if self._known_terms.issuperset(terms(name[0])) else "user"
 
-    def _fill(self, table: str, columns: str, rows: Sequence[tuple[str, ...]]) -> None:
-        self._database.execute(
-            f"CREATE VIRTUAL TABLE {table} USING fts5({columns}, tokenize=porter)"
-        )
-        slots = ", ".join("?" for _ in columns.split(","))
-        self._database.executemany(f"INSERT INTO {table} VALUES ({slots})", rows)
-
-    def _match(self, columns: str, phrase: str, table: str = "tools") -> sqlite3.Cursor:
-        select = f"SELECT {columns} FROM {table} WHERE {table} MATCH ?"
-        return self._database.execute(select, [f'"{phrase}"'])
+    def _fit(self, spec: ToolSpec, wanted: str) -> float:
+        """A question wants a tool that reads; an order, one that is asked for in the same way."""
+        share = self._intents[spec][wanted] / self._intents[spec].total()
+        fit: float = 1 + _SAME_INTENT_BONUS * share**0.5
+        return fit if (wanted == QUESTION) == (spec.effect is READ) else fit * _OTHER_EFFECT
 
 
 _index = lru_cache(maxsize=8)(_Index)
-
-
-def _name_words(spec: ToolSpec) -> set[str]:
-    return set(spec.name.split("_")) - _NAME_FILLER
-
-
-def _row(spec: ToolSpec) -> tuple[str, ...]:
-    topics = (words for topic, words in TOPICS.items() if topic in spec.name)
-    # A description's pointers to other tools say nothing about this one.
-    description = _TOOL_NAME.sub("", spec.description)
-    return spec.name, " ".join([spec.keywords, *topics]), description, " ".join(spec.own_parameters)

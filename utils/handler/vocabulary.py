@@ -1,89 +1,170 @@
-"""An operator's words, and the words that the tools' names use for the same things."""
+"""Operators' English, whatever the tool. What is said of one tool is in phrasings.toml."""
+
+QUESTION = "question"
+HOST_NAME = "onehost"
 
 FILLER = """
-a about already an and any are as at be been by can could did do does for from had has have here i
-in into is it its just me my need now of on onto or our please right s should so still t that the
-their them there these this those to up us want was we were what when where which will with would
-you your
-"""
-# In a name, these say nothing that a request has to say.
-NAME_FILLER = "get list iam webftp system workspace remote server work info usage detail entries"
-
-QUESTION_OPENERS = """
-who whose what which when where why how is are was were am do does did has have can could should
-would will show list display tell check
-"""
-ORDER_OPENERS = """
-abort ack acknowledge add alert allow apply approve assign attach bind block bounce bump cancel
-change clone close create deactivate decommission delete deny deploy detach disable disconnect
-dismiss drop edit enable end erase execute exempt extend fix generate give grant increase install
-invalidate invite issue kick kill let link lock lower make mark modify move mute notify onboard
-overwrite patch pause permit pin point post power put raise reboot refresh regenerate register
-reject remove rename renew replace request restart restore resume retry revert revoke roll rotate
-run send set shut sign silence start stop subscribe suspend take terminate turn undo unsubscribe
-update upgrade upload warn withdraw write
+a about already also an and any are as at be been but by can could d did do does for from get got
+had has have here i if in into is it its just let ll m me need now of on onto or our please re right
+s should so some still t that the their them there these they this those to too us ve very want was
+we were what which will with would you your
 """
 
-# A word or phrase on the right also stands for the one on the left. Endings do not matter.
+# Values, and the words that stand for their kind.
+SHAPES = {
+    r"\bhttps?://\S+": " url ",
+    r"(?<!\S)[\w.+-]+@[\w.-]+": " email ",
+    r"\b(?:[0-9a-f]{8}-[0-9a-f-]{27}|(?=[a-f]*\d)[0-9a-f]{6,}|\d{4,})\b": " 1234 ",
+    r"(?<!\S)(?:[.~]?/\S+)": r" file \g<0>",
+    r"\.(?:conf|cfg|cnf|ini|ya?ml|json|toml|env|txt|log|tgz|gz|sql|csv|jar)\b": r" file \g<0>",
+    r"\.(?:sh|py|ps1)\b": " script ",
+    r"\.(?:com|net|org|io|internal|local|corp)\b": " domain ",
+    r"\b(?:[a-z]+-){1,3}\d+\b|\b(?:web|db|app|api)\d+\b": f" {HOST_NAME} ",
+    r"\b[a-z]+-[*\[]\S*": " all servers ",
+    r"\b\d{1,3}(?:\.\d{1,3}){3}\b": " ip ",
+    r"\b(?:\d+|an?|one|two|three|four|few) (more |extra )?(?:hour|minute|min)s?\b": r" \1 hours ",
+    r"(?<!\S)--?[a-z]+\b|`": " command ",
+    r"%": " percent ",
+    r"\bi/o\b": "io",
+    r"\bre-": "re",
+    r"n't\b": " not",
+    # A verb's particle may follow its object.
+    r"\b(turn|switch|shut|power|cut|roll|take|put|back|call)\b((?: \S+){1,4}?)"
+    r" (off|down|back|out|away)\b": r"\1 \3 \2",
+    r"\b\d{1,3}\b": " ",
+}
+
+# What may come before the word that shows the intent.
+PREAMBLES = (
+    "(?:can|could|would|will) (?:you|u)",
+    "(?:i|we)(?:'d| would)? (?:need|want|like|have|should|must)(?: you)? to",
+    "(?:we should|let's|help me|time to|need to|go ahead and)",
+    "(?:please|just|re-|now|hey|so|then|and|also|quickly|temporarily|permanently|finally)",
+)
+
+# How a request opens. The longest match wins.
+INTENTS = {
+    QUESTION: """who, whose, what, whats, which, when, where, why, how, is, are, was, were, am,
+        do i, do we, do you, do all, do the, do any, does, did, has, have i, have we, have any,
+        have there, can, could, should, would, will, any, anything, anyone, anybody, show, list,
+        display, tell, check, give me, find, look, see, view, read, print, search, grep, compare,
+        diff, tail, cat, inspect, describe, pull up, bring up, let me see, summarise, summarize,
+        graph, plot, chart, rank, count, know, review, audit, diagnose, troubleshoot, investigate,
+        details, status, verify, wait, preview, simulate, test, get the, report, explain why,
+        figure out, find out, watch, replay, remind me""",
+    "create": """create, add, make a, make an, make another, make me, new, generate, set up, setup,
+        define, register, issue, mint, provision, spin up, stand up, open, start a, request, ask,
+        invite, onboard, grant, give, allow, permit, let, whitelist, allowlist, authorize,
+        authorise, attach, assign, bind, link, subscribe, install, clone, duplicate, leave, write,
+        put, notify, warn, alert, page, ping me, email, i need a, we need a, i need an, we need an,
+        i want a, we want a, exempt, connect, hook, wire, enrol, enroll, configure""",
+    "change": """change, update, edit, modify, set, rename, adjust, raise, lower, increase,
+        decrease, reduce, bump, tweak, tune, extend, shorten, prolong, renew, switch, turn, toggle,
+        enable, disable, pause, suspend, deactivate, reactivate, lock, unlock, mute, make, fix,
+        correct, replace, swap, move, point, repoint, pin, unpin, mark, tighten, widen, narrow,
+        loosen, limit, restrict, cap, upgrade, patch, rotate, regenerate, reset, refresh, amend""",
+    "remove": """delete, remove, drop, erase, destroy, purge, wipe, trash, scrap, nuke, ditch,
+        get rid, clean, clear, tear, take, kick, revoke, invalidate, cancel, withdraw, retract,
+        abort, abandon, stop, halt, end, close, terminate, kill, cut, disconnect, detach, unlink,
+        unbind, unassign, unsubscribe, uninstall, unregister, deregister, decommission, retire,
+        deny, reject, refuse, decline, turn down, disband, block, forbid, disallow, strip,
+        give up, call off, do not, don t""",
+    "act": """run, execute, exec, launch, start, restart, reboot, bounce, reload, shut, shutdown,
+        power, deploy, roll, resume, continue, carry, keep, proceed, retry, resend, resubmit, try,
+        rerun, undo, revert, restore, rollback, upload, download, copy, send, push, ship, scp,
+        transfer, submit, approve, accept, sign, acknowledge, ack, dismiss, silence, apply,
+        analyse, analyze, star""",
+}
+
+# The intent of a request that opens with none of those.
+HINTS = {
+    r"no longer|any ?more|obsolete|n't|\bnot\b|unused": "remove",
+    r"\b(?:should|must|needs?|wants?)\b": "create",
+}
+
+# Each word or phrase on the right is read as the left. Endings do not matter.
 SYNONYMS = {
     "server": "host, machine, node, box, vm, instance",
-    "user": "person, people, colleague, coworker, employee, someone, somebody, teammate, staff, "
-    "account, contractor",
+    "all": "every, each, everywhere, across, whole fleet, entire fleet, fleetwide, fleet wide",
+    "several": "multiple, many, bulk, a bunch, three, four",
+    "count": "how many",
+    "user": """person, people, colleague, coworker, employee, teammate, staff, contractor, engineer,
+        intern, he, she, him, her, his, someone, somebody""",
+    "anyone": "anybody",
+    "my": "mine, myself",
     "group": "team, squad, department",
-    "member": "belong, membership",
-    "delete": "remove, drop, erase, destroy, get rid of, purge, wipe, no longer need",
-    "remove": "take out, take off, uninstall, drop, kick",
-    "create": "add, make, new, generate, set up, define",
-    "add": "give, grant, put, join",
-    "update": "change, edit, modify, adjust, rename, raise, lower, increase, decrease, disable, "
-    "enable, different, fix, correct, pause, switch, bump, move, point, set",
-    "edit": "change, modify, replace",
-    "list": "show, enumerate, exist, how many",
-    "execute": "run, exec, launch",
-    "cancel": "abort, withdraw, take back, call off, retract",
-    "continue": "resume, carry on, go on, proceed",
-    "deny": "reject, refuse, decline",
-    "revoke": "invalidate",
-    "close": "kill, terminate, end",
-    "undo": "roll back, rollback, revert, restore, put back",
-    "compare": "diff, differ, drift, same, identical, consistent",
-    "search": "grep, look for, mention, contain",
-    "multi": "every, everywhere, fleet, across",
-    "shutdown": "turn off, power off, switch off, shut down",
-    "reboot": "bounce, power cycle",
-    "upgrade": "newest, latest version, patch",
-    "upload": "from my laptop, from my computer, from my machine",
-    "download": "fetch, grab, to my laptop, to my computer, to my machine",
-    "bulk": "several, multiple, at once, these",
-    "file": "config, conf, configuration, folder, directory, path, etc, var, srv",
-    "fleet run": "rollout",
-    "whoami": "am i",
-    "unregister": "remove, delete, retire",
-    "summary": "summarise, summarize",
-    "override": "exception, exempt",
-    "subscription": "subscribe",
-    "write": "overwrite, save",
-    "assign": "link, bind",
-    "traffic": "throughput",
+    "member": "membership, belong",
     "admin": "administrator, superuser",
+    "application": "service account, machine identity, machine account, bot, robot",
+    "list": "enumerate",
+    "show": "display, view, see, pull up, bring up, look up, tell me, give me",
+    "detail": "info, information, describe, inspect",
+    "create": "make a, make an, generate, set up, setup, define, spin up, mint, provision",
+    "change": "update, modify, adjust, alter, tweak, amend, edit",
+    "raise": "increase, bump, lower, decrease, reduce",
+    "remove": """delete, drop, erase, destroy, get rid of, purge, wipe, trash, nuke, ditch,
+        clean up, tear down, no longer need, take away, take off, take out, strip, obsolete""",
+    "cancel": "abort, withdraw, take back, call off, retract, scrap",
+    "disable": "deactivate, suspend, pause, freeze, turn off, switch off",
+    "enable": "reenable, reactivate, turn on, switch on, turn back on, unpause",
+    "stop": "no longer, anymore, prevent, forbid, disallow",
+    "allow": "permit, authorize, authorise, able to, whitelist, may",
+    "acl": "allowlist, access list, access rule",
+    "deny": "reject, refuse, decline, turn down",
+    "approve": "sign off, green light, greenlight",
+    "retry": "try again, resend, resubmit, reattempt",
+    "resume": "continue, carry on, keep going, proceed",
+    "undo": "roll back, rollback, revert, back out",
+    "run": "execute, exec, ran, launch",
+    "rollout": "roll out, fleet run, fleet job, batch job, rolling deploy",
+    "restart": "bounce",
+    "shutdown": "shut down, shut off, power off, power down, poweroff",
+    "compare": "diff, comparison",
+    "search": "grep, look for, scan",
+    "finish": "complete, done",
+    "pending": "awaiting, outstanding, queued",
+    "expire": "expiry, expiration, lapse",
+    "recent": "lately",
+    "yesterday": """last night, overnight, last week, this morning, today, monday, tuesday,
+        wednesday, thursday, friday, weekend""",
+    "above": "exceed, goes over, cross, more than",
+    "config": "configuration, conf, cfg",
+    "differ": "difference, diverge, drift, deviate, mismatch, inconsistent, out of sync",
+    "same": "identical, consistent, in sync",
+    "big": "large, huge",
+    "old": "outdated, stale, legacy, out of date",
+    "suspicious": "dodgy, shady, fishy, malicious, sketchy",
+    "leak": "compromise, stolen, expose",
+    "stuck": "hang, hung, wedged, frozen, stalled",
+    "fail": "failure, errored",
+    "currently": "right now, at the moment",
+    "directory": "folder, dir",
     "agent": "alpamon",
-    "certificate": "cert, ssl, tls, https, x509",
-    "authority": "ca",
-    "sign request": "csr",
-    "api token": "apikey, api key, credential",
+    "certificate": "cert, ssl, tls, x509, mtls",
+    "authority": "ca, certificate authority, issuer",
+    "csr": "sign request, certificate request, cert request, certificate signing request",
+    "revocation": "revoke request, revocation request",
+    "token": "api token, apikey, api key, access token",
     "registration": "enrol, enroll, enrolment, enrollment",
-    "application": "service account, machine identity, bot",
-    "acl": "allowlist, whitelist, allow, permit, let, may",
-    "alert": "alarm, warn",
-    "rule": "threshold",
+    "alert": "alarm",
+    "notify": "notification, ping me, page me, let me know, email me",
+    "override": "exception, exempt, exemption",
+    "subscribe": "subscription",
+    "analyze": "analyse, analysis",
+    "summary": "summarise, summarize",
+    "usage": "utilisation, utilization, consumption",
     "cpu": "processor",
-    "memory": "ram",
-    "disk": "drive, volume, storage",
-    "package": "software",
-    "os": "operating system, distribution, distro, kernel",
-    "note": "comment, reminder, memo",
+    "core": "vcpu",
+    "memory": "ram, mem",
+    "disk": "drive, volume, storage, ssd",
+    "slow": "sluggish, laggy, lag, crawl",
+    "os": "operating system, distribution, distro",
+    "nginx": "docker, apache, httpd, postgres, postgresql, mysql, redis, haproxy, php",
+    "systemctl": "journalctl, kubectl, netstat, lsof, iptables, dmesg, uname, chown, chmod",
+    "ci": "jenkins, github actions, gitlab, terraform, ansible",
+    "note": "comment, reminder, memo, annotation",
     "terminal": "websh, console, tty",
-    "webhook": "hook",
-    "mfa": "2fa, multifactor, two factor, second factor, multi factor",
-    "sudo": "root, privilege",
+    "webhook": "hook, web hook",
+    "mfa": "2fa, multifactor, two factor, second factor, multi factor, two step",
+    "favourite": "favorite",
 }
