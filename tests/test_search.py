@@ -26,7 +26,7 @@ def hits(part, places):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("part", "share_first", "share_in_three"),
-    [("tuning", 0.8, 0.95), ("held-out", 0.8, 0.95), ("later", 0.8, 0.95)],
+    [("tuning", 0.8, 0.95), ("held-out", 0.8, 0.95), ("later", 0.8, 0.95), ("last", 0.8, 0.95)],
 )
 def test_the_right_tool_comes_first_or_nearly(part, share_first, share_in_three):
     first, in_three = hits(part, 1), hits(part, 3)

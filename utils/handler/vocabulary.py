@@ -166,5 +166,6 @@ SYNONYMS = {
     "terminal": "websh, console, tty",
     "webhook": "hook, web hook",
     "mfa": "2fa, multifactor, two factor, second factor, multi factor, two step",
+    "onboard": "on board",
     "favourite": "favorite",
 }
