@@ -1,14 +1,22 @@
 """Schemas, instructions, argument errors and compact mode."""
 
+import asyncio
 import json
 import re
 
+import anyio
 import pytest
 from mcp import MCPError, types
 
+from server import local_session
 from tests.support import DB, LATER, ROOT, WEB, Person, connect, submits, writes
 from tools.catalog import CATALOG
+from utils.client.concurrency import together
 from utils.client.next_steps import BY_CODE
+from utils.config.settings import Settings
+from utils.handler.caller import Caller
+from utils.handler.declaration import READ, ToolSpec
+from utils.handler.run import run_tool
 from utils.serving.instructions import instructions_for
 
 pytestmark = pytest.mark.anyio
@@ -209,3 +217,20 @@ def test_a_tool_that_asks_declares_it():
     asking = {name for name, spec in TOOLS.items() if spec.asks}
     assert {"bulk_server_acl", "execute_command_multi_server"} <= asking
     assert "work_session_remove_sudo_policy" in asking
+
+
+async def test_a_cancellation_that_meets_a_timeout_ends_only_its_call(sim):
+    """The SDK serves each request in an anyio scope, and dies of a cancellation that escapes it."""
+
+    async def wait_that_ends_now():
+        async with asyncio.timeout(0):
+            asyncio.get_running_loop().call_soon(request.cancel)
+            await asyncio.Event().wait()
+
+    async def tool():
+        await together(wait_that_ends_now())
+
+    session = local_session(Settings.load(variables=sim.variables("token")))
+    with anyio.CancelScope() as request:
+        await run_tool(session, Caller(), ToolSpec(tool, READ, credential="none"), {})
+    assert request.cancelled_caught

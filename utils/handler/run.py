@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import anyio.lowlevel
+
 from utils.client.next_steps import TOKEN_ADMINISTRATION
 from utils.errors import (
     AuthError,
@@ -52,6 +54,10 @@ async def run_tool(
     try:
         try:
             reply = await attempt.run(arguments)
+        except asyncio.CancelledError:
+            # One that met a timeout has lost anyio's mark, and would end the SDK's whole server.
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            raise
         except InputNeeded:
             outcome = "input_required"
             raise
