@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from utils.shaping.pieces import joined
 from utils.shaping.secret_fields import SECRET_KEYS, without_secret
 from utils.shaping.secrets.masker import Masker
 from utils.shaping.secrets.spans import MASK, compiled, masked
@@ -84,9 +85,10 @@ class Cleaner:
         while True:
             async with turn:
                 if (piece := next(pieces, None)) is None:
-                    return "".join(cleaned)
+                    break
                 cleaned.append(piece)
                 await asyncio.sleep(_REST_S)
+        return await asyncio.to_thread(joined, cleaned)
 
     def question(self, text: str) -> str:
         """For a person who is to approve a command: no mask covers more than one shell word.
