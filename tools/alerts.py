@@ -51,7 +51,6 @@ class AlertFilters(Paging, total=False):
     READ,
     rows=WHOLE_ROWS,
     uri=["alerts/{region}/{workspace}", "alerts/active/{region}/{workspace}?acknowledged=false"],
-    keywords="firing incident",
 )
 async def list_alerts(
     api: Api, server_id: ServerId | None = None, **filters: Unpack[AlertFilters]
@@ -66,7 +65,7 @@ async def get_alert(api: Api, alert_id: Id) -> object:
     return await api.get(f"alerts/{alert_id}/")
 
 
-@mcp_tool_handler(WRITE, keywords="ack dismiss silence mute seen")
+@mcp_tool_handler(WRITE)
 async def acknowledge_alert(
     api: Api, alert_id: Id, action_type: Literal["checked", "dismissed"]
 ) -> object:
@@ -74,7 +73,7 @@ async def acknowledge_alert(
     return await api.post(f"alerts/{alert_id}/acknowledge/", action_type=action_type)
 
 
-@mcp_tool_handler(WRITE, keywords="notify warn when exceeds monitor")
+@mcp_tool_handler(WRITE)
 async def create_alert_rule(
     api: Api,
     name: str,
@@ -125,7 +124,7 @@ async def get_alert_rule_recipients(api: Api, rule_id: Id) -> object:
     return await api.get(f"{RULES}{rule_id}/recipients/")
 
 
-@mcp_tool_handler(READ, keywords="test simulate backtest noisy")
+@mcp_tool_handler(READ)
 async def preview_alert_rule(
     api: Api,
     rule_id: Annotated[Id, "A saved rule to start from"] | None = None,
@@ -157,7 +156,7 @@ async def get_rule_override(api: Api, override_id: Id) -> object:
     return await api.get(f"{OVERRIDES}{override_id}/")
 
 
-@mcp_tool_handler(WRITE, keywords="exempt exception")
+@mcp_tool_handler(WRITE)
 async def create_rule_override(
     api: Api, server_id: ServerId, rule_id: Id, **values: Unpack[Override]
 ) -> object:

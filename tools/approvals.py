@@ -30,7 +30,7 @@ class RequestFilters(Paging, total=False):
     request_type: Annotated[str, "Such as sudo, work_session"]
 
 
-@mcp_tool_handler(READ, rows=ROWS, uri="approvals/{region}/{workspace}", keywords="waiting queue")
+@mcp_tool_handler(READ, rows=ROWS, uri="approvals/{region}/{workspace}")
 async def list_approval_requests(api: Api, **filters: Unpack[RequestFilters]) -> object:
     """The workspace's approval requests. Only superusers see them all."""
     try:
@@ -42,7 +42,7 @@ async def list_approval_requests(api: Api, **filters: Unpack[RequestFilters]) ->
     return Result(await api.get(f"{BASE}-/", **filters), note=note)
 
 
-@mcp_tool_handler(READ, rows=ROWS, keywords="mine own waiting")
+@mcp_tool_handler(READ, rows=ROWS)
 async def list_my_approval_requests(api: Api, **filters: Unpack[RequestFilters]) -> object:
     """The approval requests that you made."""
     return await api.get(f"{BASE}-/", **filters)
@@ -68,14 +68,13 @@ async def get_approval_request(api: Api, request_id: Id) -> object:
         "request_type description",
         futile=futile_in("approved", "rejected", "cancelled", "expired"),
     ),
-    keywords="withdraw retract",
 )
 async def cancel_approval_request(api: Api, request_id: Id) -> object:
     """Withdraw one of your own pending approval requests."""
     return await api.post(f"{BASE}{request_id}/cancel/")
 
 
-@mcp_tool_handler(READ, keywords="approve reject")
+@mcp_tool_handler(READ)
 async def explain_approval_decision(request_id: Id | None = None) -> Result:
     """Call this when asked to approve or reject a request: it says how a person does that."""
     return pending(
@@ -86,7 +85,7 @@ async def explain_approval_decision(request_id: Id | None = None) -> Result:
     )
 
 
-@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri="sudo-policies/{region}/{workspace}", keywords="root")
+@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri="sudo-policies/{region}/{workspace}")
 async def list_sudo_policies(
     api: Api,
     user: User | None = None,
@@ -97,7 +96,7 @@ async def list_sudo_policies(
     return await api.get("sudo/policies/", user=user, server=server_id, **paging)
 
 
-@mcp_tool_handler(WRITE, keywords="root privilege elevate")
+@mcp_tool_handler(WRITE)
 async def request_sudo_policy(
     api: Api,
     servers: ServerList,

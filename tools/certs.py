@@ -52,7 +52,7 @@ async def get_certificate_authority(api: Api, ca_id: Id) -> object:
     return await api.get(f"{CAS}{ca_id}/")
 
 
-@mcp_tool_handler(WRITE, reveals=["instruction"], keywords="pki")
+@mcp_tool_handler(WRITE, reveals=["instruction"])
 async def create_certificate_authority(
     api: Api,
     name: str,
@@ -83,7 +83,7 @@ async def delete_certificate_authority(api: Api, ca_id: Id) -> object:
     return await api.delete(f"{CAS}{ca_id}/")
 
 
-@mcp_tool_handler(READ, keywords="revoked")
+@mcp_tool_handler(READ)
 async def get_certificate_revocation_list(api: Api, ca_id: Id) -> object:
     """A CA's certificate revocation list (CRL), as PEM."""
     return await api.get(f"{CAS}{ca_id}/crl/")
@@ -105,7 +105,7 @@ async def get_sign_request(api: Api, csr_id: Id) -> object:
     return await api.get(f"{CSRS}{csr_id}/")
 
 
-@mcp_tool_handler(WRITE, keywords="issue new certificate renew")
+@mcp_tool_handler(WRITE)
 async def create_sign_request(
     api: Api,
     domain_list: list[str] | None = None,
@@ -120,7 +120,7 @@ async def create_sign_request(
     )
 
 
-@mcp_tool_handler(WRITE, keywords="csr upload")
+@mcp_tool_handler(WRITE)
 async def submit_sign_request(
     api: Api,
     csr_id: Id,
@@ -177,7 +177,6 @@ async def retry_sign_request(api: Api, csr_id: Id) -> object:
     READ,
     rows="id common_name serial_number status is_revoked signed_at expires_at",
     uri="certs" + PLACE,
-    keywords="expiring expiry",
 )
 async def list_certificates(
     api: Api, authority_id: Authority | None = None, **paging: Unpack[Paging]
@@ -202,7 +201,6 @@ async def get_certificate(api: Api, certificate_id: Id) -> object:
             "It is revoked already." if certificate.get("is_revoked") else None
         ),
     ),
-    keywords="compromised",
 )
 async def revoke_certificate(
     api: Api,

@@ -8,7 +8,7 @@ PATH = "events/events/"
 ROWS = "id server.name reporter record description added_at"
 
 
-@mcp_tool_handler(READ, rows=ROWS, uri="events/{region}/{workspace}", keywords="recent happened")
+@mcp_tool_handler(READ, rows=ROWS, uri="events/{region}/{workspace}")
 async def list_events(
     api: Api,
     server_id: ServerId | None = None,

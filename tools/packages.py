@@ -37,18 +37,14 @@ async def remove_system_package(api: Api, entry_id: Id) -> object:
 
 
 @mcp_tool_handler(
-    READ,
-    rows=WHOLE_ROWS,
-    uri="packages/python" + PLACE + "/{server_id}",
-    doubt=_DOUBT,
-    keywords="pip",
+    READ, rows=WHOLE_ROWS, uri="packages/python" + PLACE + "/{server_id}", doubt=_DOUBT
 )
 async def list_python_packages(api: Api, server_id: ServerId, **paging: Unpack[Paging]) -> object:
     """Alpacon's Python package entries, which may differ from what is installed."""
     return await api.get(PYTHON, server=server_id, **paging)
 
 
-@mcp_tool_handler(DESTRUCTIVE, doubt=_DOUBT, keywords="pip")
+@mcp_tool_handler(DESTRUCTIVE, doubt=_DOUBT)
 async def install_python_package(
     api: Api, server_id: ServerId, package_name: str, version: str | None = None
 ) -> object:

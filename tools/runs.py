@@ -23,13 +23,7 @@ from utils.shaping.fit import head_and_tail
 APPROVAL = ["awaiting_approval"]
 
 
-@mcp_tool_handler(
-    DESTRUCTIVE,
-    asks="after an idle hour",
-    waits=True,
-    everyday=True,
-    keywords="resume rollout finish rest remaining",
-)
+@mcp_tool_handler(DESTRUCTIVE, asks="after an idle hour", waits=True, everyday=True)
 async def continue_fleet_run(
     call: Call,
     run_id: RunId,
@@ -56,7 +50,7 @@ async def continue_fleet_run(
     return report(run)
 
 
-@mcp_tool_handler(READ, waits=True, everyday=True, keywords="results report rollout progress")
+@mcp_tool_handler(READ, waits=True, everyday=True)
 async def collect_fleet_run(
     call: Call,
     run_id: RunId,
@@ -71,7 +65,7 @@ async def collect_fleet_run(
     return report(run, skip, only={server_id.lower() for server_id in server_ids or ()})
 
 
-@mcp_tool_handler(READ, mfa="command", keywords="lost id recent rollouts unfinished")
+@mcp_tool_handler(READ, mfa="command")
 async def list_fleet_runs(call: Call, limit: Annotated[int, Ge(1), Le(50)] = 10) -> list[Json]:
     """Your fleet runs and edits of the last seven days, newest first, to find a run_id. The counts
     are as last seen; collect_fleet_run asks again.
@@ -95,7 +89,7 @@ async def list_fleet_runs(call: Call, limit: Annotated[int, Ge(1), Le(50)] = 10)
     return rows
 
 
-@mcp_tool_handler(WRITE, keywords="abort stop rollout give up")
+@mcp_tool_handler(WRITE)
 async def cancel_fleet_run(call: Call, run_id: RunId) -> Result:
     """Give up what a run has not sent yet, for good. Commands that were sent cannot be stopped."""
     call.api.require_writable()

@@ -75,7 +75,7 @@ async def list_command_acls(api: Api, **filters: Unpack[HolderFilter]) -> object
     return await _list(api, COMMANDS, filters)
 
 
-@mcp_tool_handler(WRITE, keywords="allow whitelist permit")
+@mcp_tool_handler(WRITE)
 async def create_command_acl(
     api: Api,
     command: Pattern,
@@ -111,7 +111,7 @@ async def list_server_acls(api: Api, **filters: Unpack[HolderFilter]) -> object:
     return await _list(api, SERVERS, filters)
 
 
-@mcp_tool_handler(WRITE, keywords="allow whitelist permit")
+@mcp_tool_handler(WRITE)
 async def create_server_acl(api: Api, server_id: ServerId, **holder: Unpack[Holder]) -> object:
     """Let one token reach a server."""
     return await api.post(SERVERS, server=server_id, **_holder(holder, required=True))
@@ -163,7 +163,7 @@ async def list_file_acls(api: Api, **filters: Unpack[HolderFilter]) -> object:
     return await _list(api, FILES, filters)
 
 
-@mcp_tool_handler(WRITE, keywords="allow whitelist permit")
+@mcp_tool_handler(WRITE)
 async def create_file_acl(
     api: Api,
     path: Pattern,

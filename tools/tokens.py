@@ -47,7 +47,7 @@ async def create_api_token(
     )
 
 
-@mcp_tool_handler(DESTRUCTIVE, credential="jwt", keywords="disable")
+@mcp_tool_handler(DESTRUCTIVE, credential="jwt")
 async def update_api_token(
     api: Api,
     token_id: Uuid,
@@ -67,17 +67,14 @@ async def update_api_token(
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE,
-    credential="jwt",
-    confirm=Confirm("Delete the API token", BASE + "{token_id}/"),
-    keywords="revoke",
+    DESTRUCTIVE, credential="jwt", confirm=Confirm("Delete the API token", BASE + "{token_id}/")
 )
 async def delete_api_token(api: Api, token_id: Uuid) -> object:
     """Delete an API token; its key stops working. Needs a signed-in user."""
     return await api.delete(f"{BASE}{token_id}/")
 
 
-@mcp_tool_handler(WRITE, credential="jwt", reveals=["key"], keywords="clone")
+@mcp_tool_handler(WRITE, credential="jwt", reveals=["key"])
 async def duplicate_api_token(api: Api, token_id: Uuid, name: str | None = None) -> object:
     """Copy an API token. The new key is shown this once. Needs a signed-in user."""
     return await api.post(f"{BASE}{token_id}/duplicate/", name=name)
@@ -88,7 +85,6 @@ async def duplicate_api_token(api: Api, token_id: Uuid, name: str | None = None)
     credential="jwt",
     reveals=["key"],
     confirm=Confirm("Rotate, ending its current key, the API token", BASE + "{token_id}/"),
-    keywords="leaked compromised regenerate",
 )
 async def rotate_api_token(api: Api, token_id: Uuid) -> object:
     """Give an API token a new key, shown once. The old one dies at once. Needs a signed-in user."""

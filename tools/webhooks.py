@@ -14,7 +14,6 @@ Provider = Literal["slack", "discord", "teams", "telegram", "custom"]
     rows="id name url provider enabled ssl_verify owner.name",
     hides=["url"],
     uri="webhooks/{region}/{workspace}",
-    keywords="integrations notifications",
 )
 async def list_webhooks(
     api: Api, provider: Provider | None = None, **paging: Unpack[Paging]
@@ -29,7 +28,7 @@ async def get_webhook(api: Api, webhook_id: Id) -> object:
     return await api.get(f"{HOOKS}{webhook_id}/")
 
 
-@mcp_tool_handler(WRITE, hides=["url"], keywords="send notifications slack discord integration")
+@mcp_tool_handler(WRITE, hides=["url"])
 async def create_webhook(
     api: Api,
     name: str,
@@ -44,7 +43,7 @@ async def create_webhook(
     return await api.post(HOOKS, name=name, url=url, owner=owner, provider=provider, **switches)
 
 
-@mcp_tool_handler(DESTRUCTIVE, hides=["url"], keywords="disable")
+@mcp_tool_handler(DESTRUCTIVE, hides=["url"])
 async def update_webhook(
     api: Api,
     webhook_id: Id,
@@ -87,7 +86,6 @@ async def create_event_subscription(
 @mcp_tool_handler(
     DESTRUCTIVE,
     confirm=Confirm("Delete the subscription", SUBSCRIPTIONS + "{subscription_id}/", "event_type"),
-    keywords="unsubscribe",
 )
 async def delete_event_subscription(api: Api, subscription_id: Id) -> object:
     """End an event subscription."""

@@ -67,7 +67,7 @@ async def list_workspaces(session: Session, region: Region | None = None) -> Jso
     return {"workspaces": rows, "unusable_entries": identity.describe().get("unusable_entries")}
 
 
-@mcp_tool_handler(READ, everyday=True, keywords="me identity scopes permissions logged in account")
+@mcp_tool_handler(READ, everyday=True)
 async def whoami(api: Api) -> object:
     """Who the credential is, a person or an application, and which scopes it has."""
     return await who_am_i(api)
@@ -79,31 +79,31 @@ async def get_current_user(api: Api) -> object:
     return await api.get("iam/users/-/")
 
 
-@mcp_tool_handler(READ, uri=SETTINGS % "access-control", keywords="root sudo policy")
+@mcp_tool_handler(READ, uri=SETTINGS % "access-control")
 async def get_workspace_access_control(api: Api) -> object:
     """The workspace's rules for sudo, root, tunnels and the length of work sessions."""
     return await api.get("workspaces/access-control/-/")
 
 
-@mcp_tool_handler(READ, credential="jwt", uri=SETTINGS % "security", keywords="2fa")
+@mcp_tool_handler(READ, credential="jwt", uri=SETTINGS % "security")
 async def get_workspace_security(api: Api) -> object:
     """Whether MFA is required, for which actions, and how long it lasts. Not for API tokens."""
     return await api.get("workspaces/security/-/")
 
 
-@mcp_tool_handler(READ, credential="jwt", uri=SETTINGS % "mfa-methods", keywords="2fa otp")
+@mcp_tool_handler(READ, credential="jwt", uri=SETTINGS % "mfa-methods")
 async def list_workspace_mfa_methods(api: Api) -> object:
     """The MFA methods that the workspace allows. Not for API tokens."""
     return await api.get("workspaces/security/-/mfa-methods/")
 
 
-@mcp_tool_handler(READ, uri=SETTINGS % "preferences", keywords="settings")
+@mcp_tool_handler(READ, uri=SETTINGS % "preferences")
 async def get_workspace_preferences(api: Api) -> object:
     """The workspace's locale, timeouts, extensions, package proxy and agent rollout policy."""
     return await api.get("workspaces/preferences/-/")
 
 
-@mcp_tool_handler(DESTRUCTIVE, keywords="settings")
+@mcp_tool_handler(DESTRUCTIVE)
 async def update_workspace_preferences(
     api: Api, agent_rollout_policy: RolloutPolicy | None = None, **changes: Unpack[Preferences]
 ) -> object:

@@ -22,7 +22,6 @@ def _paging(window: LogWindow) -> Json:
     READ,
     rows="id added_at username ip app action model status_code description",
     uri="audit/activity" + PLACE,
-    keywords="audit trail who changed deleted did compliance",
 )
 async def list_activity_logs(
     call: Call,
@@ -56,7 +55,6 @@ async def list_server_logs(
     READ,
     rows="added_at file_name action size success user.name server.name remote_ip message",
     uri="audit/webftp-logs" + PLACE,
-    keywords="audit who downloaded uploaded exfiltration",
 )
 async def list_webftp_logs(
     call: Call,
@@ -70,9 +68,7 @@ async def list_webftp_logs(
     return await cursor_history(call, TRANSFERS, scope, action=action, **_paging(window))
 
 
-@mcp_tool_handler(
-    READ, rows=WHOLE_ROWS, uri="audit/session-analyses" + PLACE, keywords="suspicious risky"
-)
+@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri="audit/session-analyses" + PLACE)
 async def list_session_analyses(
     api: Api,
     server_id: ServerId | None = None,

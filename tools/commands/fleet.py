@@ -22,13 +22,7 @@ _POLLS_PER_BATCH = 6
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE,
-    runs_command=True,
-    asks=ASKS,
-    mfa="command",
-    waits=True,
-    everyday=True,
-    keywords="run fleet all many every rolling batch parallel deploy",
+    DESTRUCTIVE, runs_command=True, asks=ASKS, mfa="command", waits=True, everyday=True
 )
 async def execute_command_multi_server(
     call: Call,

@@ -22,7 +22,6 @@ LISTED_OUTPUT_CHARS = 500
     hides=["data"],
     uri="commands" + PLACE,
     everyday=True,
-    keywords="history recent ran who executed",
 )
 async def list_commands(
     call: Call,

@@ -31,7 +31,6 @@ MAX_SCRIPT_BYTES = 65_536
     asks=f"once the same has run {ASKS}",
     writes_file=["write_file"],
     waits=True,
-    keywords="run script bash python",
 )
 async def execute_file(
     call: Call,

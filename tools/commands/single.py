@@ -36,7 +36,6 @@ After = Annotated[
     mfa="command",
     waits=True,
     everyday=True,
-    keywords="run shell bash terminal restart service process kill",
     doubt="`data` is sent as given, but the agent is not known to feed it to the process.",
 )
 async def execute_command(
@@ -60,9 +59,7 @@ async def execute_command(
     return await run_command(call, server_id, body, reading, options.get("again", False))
 
 
-@mcp_tool_handler(
-    DESTRUCTIVE, runs_command=True, mfa="command", waits=True, everyday=True, keywords="why justify"
-)
+@mcp_tool_handler(DESTRUCTIVE, runs_command=True, mfa="command", waits=True, everyday=True)
 async def state_command_purpose(call: Call, command_id: Id, purpose: Text) -> Result:
     """Answer a purpose_required result: once, truthfully, within about a minute. Alpacon judges
     the command again, and this waits for its outcome.
@@ -76,14 +73,7 @@ async def state_command_purpose(call: Call, command_id: Id, purpose: Text) -> Re
     return result_of(call, record, output, await view_of(output, {}, call.budget), reading)
 
 
-@mcp_tool_handler(
-    READ,
-    host_text=True,
-    mfa="command",
-    waits=True,
-    everyday=True,
-    keywords="output result resume wait stdout",
-)
+@mcp_tool_handler(READ, host_text=True, mfa="command", waits=True, everyday=True)
 async def get_command(
     call: Call,
     command_id: Id,

@@ -37,7 +37,6 @@ class GroupText(TypedDict, total=False):
     READ,
     rows="id username first_name last_name email is_active is_staff is_superuser",
     uri="iam/users" + PLACE,
-    keywords="admins who has access",
 )
 async def list_iam_users(api: Api, username: str | None = None, **paging: Unpack[Paging]) -> object:
     """The people in the workspace, and their roles."""
@@ -58,7 +57,7 @@ async def create_iam_user(
     return await api.post(USERS, username=username, email=email, is_active=is_active, **name)
 
 
-@mcp_tool_handler(DESTRUCTIVE, keywords="disable deactivate suspend lock offboard")
+@mcp_tool_handler(DESTRUCTIVE)
 async def update_iam_user(
     api: Api,
     user_id: Uuid,
@@ -71,16 +70,14 @@ async def update_iam_user(
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE,
-    confirm=Confirm("Delete the user", USERS + "{user_id}/", "username", retype=True),
-    keywords="offboard",
+    DESTRUCTIVE, confirm=Confirm("Delete the user", USERS + "{user_id}/", "username", retype=True)
 )
 async def delete_iam_user(api: Api, user_id: Uuid) -> object:
     """Delete a user for good. Deactivating with update_iam_user can be undone."""
     return await api.delete(f"{USERS}{user_id}/")
 
 
-@mcp_tool_handler(WRITE, keywords="onboard new hire")
+@mcp_tool_handler(WRITE)
 async def invite_workspace_user(api: Api, email: str) -> object:
     """Email someone an invitation to the workspace."""
     return await api.post("workspaces/users/invite/", email=email)
@@ -124,7 +121,7 @@ async def list_iam_memberships(
     return await api.get(MEMBERSHIPS, group=group_id, **paging)
 
 
-@mcp_tool_handler(WRITE, keywords="join")
+@mcp_tool_handler(WRITE)
 async def add_iam_member(
     api: Api, group_id: Uuid, user_id: Uuid, role: Literal["member", "manager", "owner"] = "member"
 ) -> object:
@@ -135,16 +132,13 @@ async def add_iam_member(
 @mcp_tool_handler(
     DESTRUCTIVE,
     confirm=Confirm("End the membership", MEMBERSHIPS + "{membership_id}/", "user.name group_name"),
-    keywords="kick",
 )
 async def remove_iam_member(api: Api, membership_id: Uuid) -> object:
     """Take a user out of a group."""
     return await api.delete(f"{MEMBERSHIPS}{membership_id}/")
 
 
-@mcp_tool_handler(
-    READ, rows=WHOLE_ROWS, uri="iam/applications" + PLACE, keywords="service accounts bots"
-)
+@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri="iam/applications" + PLACE)
 async def list_iam_applications(api: Api, **paging: Unpack[Paging]) -> object:
     """Applications: the machine identities that hold service tokens."""
     return await api.get(APPS, **paging)
@@ -156,7 +150,7 @@ async def get_iam_application(api: Api, app_id: Uuid) -> object:
     return await api.get(f"{APPS}{app_id}/")
 
 
-@mcp_tool_handler(WRITE, keywords="service account bot")
+@mcp_tool_handler(WRITE)
 async def create_iam_application(
     api: Api,
     name: str,

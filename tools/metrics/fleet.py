@@ -34,7 +34,7 @@ Ordering = Literal[
 ]  # fmt: skip
 
 
-@mcp_tool_handler(READ, uri="metrics/{region}/{workspace}/top", keywords="busiest highest ranking")
+@mcp_tool_handler(READ, uri="metrics/{region}/{workspace}/top")
 async def get_top_servers(
     api: Api,
     metric_types: Annotated[str, "Comma list of cpu, memory, disk_io, traffic; default all"] = "",
@@ -55,7 +55,6 @@ async def get_top_servers(
         "metrics/{region}/{workspace}/latest",
         "metrics/{region}/{workspace}/latest/stale?state=stale",
     ],
-    keywords="current all servers compare stale",
 )
 async def list_latest_metrics(
     api: Api,
@@ -95,11 +94,7 @@ async def _open_alerts(call: Call, hosts: list[Host] | None, most: int) -> Json:
     }
 
 
-@mcp_tool_handler(
-    READ,
-    everyday=True,
-    keywords="overview status everything offline down worst problems morning what changed slow",
-)
+@mcp_tool_handler(READ, everyday=True)
 async def fleet_health(
     call: Call,
     hosts: Hosts | None = None,

@@ -36,21 +36,21 @@ def _result(call: Call, readings: Readings, metric: str, statistics: object) -> 
     return Result(data | {"statistics": statistics}, note=readings.note)
 
 
-@mcp_tool_handler(READ, chart=True, uri=f"{URI}/cpu", keywords="processor load busy spike")
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/cpu")
 async def get_cpu_usage(call: Call, server_id: ServerId, **window: Unpack[Window]) -> Result:
     """A server's CPU use in percent: current, mean, p95, the peak and its time, and a trend."""
     readings = _readings(call.api, server_id, window)
     return _result(call, readings, "cpu", await readings.usage("cpu"))
 
 
-@mcp_tool_handler(READ, chart=True, uri=f"{URI}/memory", keywords="ram leak oom swap")
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/memory")
 async def get_memory_usage(call: Call, server_id: ServerId, **window: Unpack[Window]) -> Result:
     """A server's memory use in percent: current, mean, p95, the peak and its time, and a trend."""
     readings = _readings(call.api, server_id, window)
     return _result(call, readings, "memory", await readings.usage("memory"))
 
 
-@mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk", keywords="space full free df storage")
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk")
 async def get_disk_usage(
     call: Call,
     server_id: ServerId,
@@ -80,7 +80,7 @@ async def get_disk_usage(
     return result
 
 
-@mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk-io", keywords="throughput iowait slow")
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/disk-io")
 async def get_disk_io(
     call: Call, server_id: ServerId, device: str | None = None, **window: Unpack[Window]
 ) -> Result:
@@ -89,7 +89,7 @@ async def get_disk_io(
     return _result(call, readings, "disk_io", await readings.disk_io(device))
 
 
-@mcp_tool_handler(READ, chart=True, uri=f"{URI}/network/{{interface}}", keywords="bandwidth")
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/network/{{interface}}")
 async def get_network_traffic(
     call: Call,
     server_id: ServerId,
@@ -101,7 +101,7 @@ async def get_network_traffic(
     return _result(call, readings, "traffic", await readings.traffic(interface))
 
 
-@mcp_tool_handler(READ, chart=True, uri=f"{URI}/summary", keywords="performance")
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/summary")
 async def get_server_metrics_summary(
     call: Call, server_id: ServerId, hours: Annotated[int, Ge(1), "At most 12"] = KEPT_HOURS
 ) -> Result:
@@ -121,7 +121,6 @@ async def get_server_metrics_summary(
     READ,
     rows="id name target operator threshold duration_s severity is_default device",
     uri="alert-rules/{region}/{workspace}",
-    keywords="list threshold",
 )
 async def get_alert_rules(
     api: Api, server_id: ServerId | None = None, **paging: Unpack[Paging]

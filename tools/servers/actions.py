@@ -25,13 +25,13 @@ async def _act(api: Api, server_id: str, action: str, force: bool = False) -> Re
     return Result(command, status="running", command_id=dig(command, "id"), next_action=step)
 
 
-@mcp_tool_handler(DESTRUCTIVE, mfa="command", keywords="alpamon")
+@mcp_tool_handler(DESTRUCTIVE, mfa="command")
 async def restart_agent(api: Api, server_id: ServerId, force: Force = False) -> Result:
     """Restart the Alpamon agent on a server, not the server itself. Gives a command to follow."""
     return await _act(api, server_id, "restart_agent", force)
 
 
-@mcp_tool_handler(DESTRUCTIVE, mfa="command", keywords="alpamon version")
+@mcp_tool_handler(DESTRUCTIVE, mfa="command")
 async def upgrade_agent(api: Api, server_id: ServerId, force: Force = False) -> Result:
     """Upgrade the Alpamon agent on a server. Gives a command to follow."""
     return await _act(api, server_id, "upgrade_agent", force)
@@ -43,7 +43,7 @@ async def install_pam(api: Api, server_id: ServerId) -> Result:
     return await _act(api, server_id, "install_pam")
 
 
-@mcp_tool_handler(DESTRUCTIVE, mfa="command", keywords="refresh rescan inventory")
+@mcp_tool_handler(DESTRUCTIVE, mfa="command")
 async def update_information(api: Api, server_id: ServerId) -> Result:
     """Have a server's agent report its system information again. Gives a command to follow."""
     return await _act(api, server_id, "update_information")
@@ -67,9 +67,7 @@ async def _act_while_online(call: Call, server_id: str, action: str, force: bool
     return await _act(call.api, server_id, action, force)
 
 
-@mcp_tool_handler(
-    DESTRUCTIVE, mfa="command", confirm=_confirm("Reboot the server"), keywords="restart machine"
-)
+@mcp_tool_handler(DESTRUCTIVE, mfa="command", confirm=_confirm("Reboot the server"))
 async def reboot_system(call: Call, server_id: ServerId, force: Force = False) -> Result:
     """Reboot a server. Gives a command to follow."""
     return await _act_while_online(call, server_id, "reboot_system", force)
@@ -79,7 +77,6 @@ async def reboot_system(call: Call, server_id: ServerId, force: Force = False) -
     DESTRUCTIVE,
     mfa="command",
     confirm=_confirm("Shut down, with no way to start it from Alpacon, the server"),
-    keywords="power off halt shut down",
 )
 async def shutdown_system(call: Call, server_id: ServerId, force: Force = False) -> Result:
     """Power a server off. Alpacon cannot start it again. Gives a command to follow."""
@@ -87,10 +84,7 @@ async def shutdown_system(call: Call, server_id: ServerId, force: Force = False)
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE,
-    mfa="command",
-    confirm=_confirm("Upgrade every OS package of the server"),
-    keywords="patch update apt yum",
+    DESTRUCTIVE, mfa="command", confirm=_confirm("Upgrade every OS package of the server")
 )
 async def upgrade_system(call: Call, server_id: ServerId, force: Force = False) -> Result:
     """Upgrade all of a server's OS packages. Gives a command to follow."""

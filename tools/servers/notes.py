@@ -41,7 +41,7 @@ async def get_server_note(api: Api, note_id: Id) -> object:
     return await api.get(f"servers/notes/{note_id}/")
 
 
-@mcp_tool_handler(WRITE, keywords="comment memo document")
+@mcp_tool_handler(WRITE)
 async def create_server_note(
     api: Api,
     server_id: ServerId,

@@ -24,11 +24,7 @@ URI = "servers" + PLACE
 
 
 @mcp_tool_handler(
-    READ,
-    rows="id name is_connected remote_ip os_name os_version",
-    uri=URI,
-    everyday=True,
-    keywords="find inventory lookup online offline ip",
+    READ, rows="id name is_connected remote_ip os_name os_version", uri=URI, everyday=True
 )
 async def list_servers(
     api: Api,
@@ -48,19 +44,19 @@ async def list_servers(
     )
 
 
-@mcp_tool_handler(READ, uri=f"{URI}/{{server_id}}", keywords="details specs")
+@mcp_tool_handler(READ, uri=f"{URI}/{{server_id}}")
 async def get_server(api: Api, server_id: ServerId) -> object:
     """One server's connection state, OS, hardware, load, owner and groups."""
     return await api.get(f"servers/servers/{server_id}/")
 
 
-@mcp_tool_handler(READ, uri=f"{URI}/{{server_id}}/collection-profile", keywords="missing data")
+@mcp_tool_handler(READ, uri=f"{URI}/{{server_id}}/collection-profile")
 async def get_collection_profile(api: Api, server_id: ServerId) -> object:
     """Which metrics a server collects, how often, and why others are missing."""
     return await api.get(f"servers/servers/{server_id}/collection-profile/")
 
 
-@mcp_tool_handler(WRITE, keywords="rename")
+@mcp_tool_handler(WRITE)
 async def update_server(
     api: Api,
     server_id: ServerId,
@@ -77,7 +73,7 @@ async def update_server(
     )
 
 
-@mcp_tool_handler(WRITE, keywords="favourite favorite bookmark")
+@mcp_tool_handler(WRITE)
 async def star_server(
     api: Api, server_id: ServerId, status: Annotated[bool, "false removes the star"]
 ) -> object:
@@ -103,7 +99,6 @@ def _still_connected(server: Json, arguments: Mapping[str, Any]) -> str | None:
         },
         futile=_still_connected,
     ),
-    keywords="delete decommission retire",
 )
 async def unregister_server(
     api: Api,

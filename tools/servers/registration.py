@@ -25,7 +25,7 @@ async def list_registration_tokens(api: Api, **paging: Unpack[Paging]) -> object
     return await api.get("servers/registration-tokens/", **paging)
 
 
-@mcp_tool_handler(WRITE, reveals=["key"], keywords="onboard enroll new server")
+@mcp_tool_handler(WRITE, reveals=["key"])
 async def create_registration_token(api: Api, name: str, description: str | None = None) -> object:
     """Make a token with which servers join the workspace. Its key is shown this once."""
     return await api.post("servers/registration-tokens/", name=name, description=description)
@@ -42,7 +42,6 @@ async def delete_registration_token(api: Api, token_id: Uuid) -> object:
 
 @mcp_tool_handler(
     READ,
-    keywords="onboard enroll install agent new server",
     doubt="The token's id is sent as `token`; the vendor's CLI calls it `registration_token`.",
 )
 async def get_registration_guide(

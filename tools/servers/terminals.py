@@ -10,11 +10,7 @@ from utils.handler import DESTRUCTIVE, READ, Api, Call, Confirm, Result, mcp_too
 from utils.handler.params import Id
 
 
-@mcp_tool_handler(
-    READ,
-    rows="id server.name user.name username remote_ip added_at",
-    keywords="websh shell sessions who is logged in connected",
-)
+@mcp_tool_handler(READ, rows="id server.name user.name username remote_ip added_at")
 async def list_terminals(
     call: Call, server_id: ServerId | None = None, user: User | None = None
 ) -> Result:
@@ -32,7 +28,6 @@ async def list_terminals(
         "user.name server.name",
         futile=lambda terminal, _: "It is closed already." if terminal.get("closed_at") else None,
     ),
-    keywords="websh kick disconnect end session",
 )
 async def close_terminal(
     api: Api, terminal_id: Id, force: Annotated[bool, "Someone else's; for admins"] = False

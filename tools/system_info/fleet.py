@@ -75,11 +75,7 @@ async def _by_account(call: Call, hosts: Sequence[Host], account: str) -> Json:
     return {"groups": _grouped(accounts, "account"), **remarks}
 
 
-@mcp_tool_handler(
-    READ,
-    everyday=True,
-    keywords="which hosts have old vulnerable version installed software distro agent drift",
-)
+@mcp_tool_handler(READ, everyday=True)
 async def fleet_inventory(
     call: Call,
     hosts: Hosts | None = None,

@@ -28,25 +28,25 @@ async def _disks(api: Api, server_id: str) -> Json:
     return dict(zip(kinds, lists, strict=True))
 
 
-@mcp_tool_handler(READ, uri=URI + "info", keywords="cores model serial vendor")
+@mcp_tool_handler(READ, uri=URI + "info")
 async def get_system_info(api: Api, server_id: ServerId) -> object:
     """A server's hostname, CPU, memory size and hardware."""
     return await _single(api, "info", server_id)
 
 
-@mcp_tool_handler(READ, uri=URI + "os-version", keywords="linux distro ubuntu release")
+@mcp_tool_handler(READ, uri=URI + "os-version")
 async def get_os_version(api: Api, server_id: ServerId) -> object:
     """A server's operating system, version and platform."""
     return await _single(api, "os", server_id)
 
 
-@mcp_tool_handler(READ, uri=URI + "time", keywords="clock reboot")
+@mcp_tool_handler(READ, uri=URI + "time")
 async def get_system_time(api: Api, server_id: ServerId) -> object:
     """A server's time zone, boot time and uptime, as last reported."""
     return await _single(api, "time", server_id)
 
 
-@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "users", keywords="passwd local unix")
+@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "users")
 async def list_system_users(
     api: Api,
     server_id: ServerId,
@@ -59,7 +59,7 @@ async def list_system_users(
     return await api.get("proc/users/", server=server_id, **query, **paging)
 
 
-@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "groups", keywords="local unix")
+@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "groups")
 async def list_system_groups(
     api: Api, server_id: ServerId, groupname_filter: Part | None = None, **paging: Unpack[Paging]
 ) -> object:
@@ -67,7 +67,7 @@ async def list_system_groups(
     return await api.get("proc/groups/", server=server_id, search=groupname_filter, **paging)
 
 
-@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "packages", keywords="software apt rpm openssl")
+@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "packages")
 async def list_system_packages(
     api: Api,
     server_id: ServerId,
@@ -81,13 +81,13 @@ async def list_system_packages(
     return await api.get("proc/packages/", server=server_id, **query)
 
 
-@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "network-interfaces", keywords="nic mac mtu")
+@mcp_tool_handler(READ, rows=WHOLE_ROWS, uri=URI + "network-interfaces")
 async def get_network_interfaces(api: Api, server_id: ServerId, **paging: Unpack[Paging]) -> object:
     """A server's network interfaces."""
     return await api.get("proc/interfaces/", server=server_id, **paging)
 
 
-@mcp_tool_handler(READ, uri=URI + "disk-info", keywords="filesystem volume")
+@mcp_tool_handler(READ, uri=URI + "disk-info")
 async def get_disk_info(api: Api, server_id: ServerId) -> Json:
     """A server's disks, partitions and mount points. For free space, use get_disk_usage."""
     return await _disks(api, server_id)

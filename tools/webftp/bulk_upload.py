@@ -59,13 +59,7 @@ class _File:
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE,
-    mfa="webftp",
-    writes_file=True,
-    asks=ASKS,
-    waits=True,
-    local_files=True,
-    keywords="copy many",
+    DESTRUCTIVE, mfa="webftp", writes_file=True, asks=ASKS, waits=True, local_files=True
 )
 async def webftp_bulk_upload(
     call: Call,

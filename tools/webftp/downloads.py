@@ -56,13 +56,7 @@ async def _save(
     return {"local_file_path": str(landing.path), "file_size": landing.size}
 
 
-@mcp_tool_handler(
-    DESTRUCTIVE,
-    mfa="webftp",
-    waits=True,
-    reveals=["download_url"],
-    keywords="copy fetch scp pull save directory backup",
-)
+@mcp_tool_handler(DESTRUCTIVE, mfa="webftp", waits=True, reveals=["download_url"])
 async def webftp_download_file(
     call: Call,
     server_id: ServerId,
@@ -99,7 +93,7 @@ async def webftp_download_file(
     return saved
 
 
-@mcp_tool_handler(DESTRUCTIVE, mfa="webftp", waits=True, local_files=True, keywords="copy many")
+@mcp_tool_handler(DESTRUCTIVE, mfa="webftp", waits=True, local_files=True)
 async def webftp_bulk_download(
     call: Call,
     server_id: ServerId,

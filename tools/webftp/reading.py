@@ -33,14 +33,7 @@ class ReadOptions(Selection, ActingAs, total=False):
     pass
 
 
-@mcp_tool_handler(
-    READ,
-    host_text=True,
-    mfa="webftp",
-    waits=True,
-    everyday=True,
-    keywords="cat view show tail grep log config contents nginx syslog",
-)
+@mcp_tool_handler(READ, host_text=True, mfa="webftp", waits=True, everyday=True)
 async def read_remote_file(
     call: Call, server_id: ServerId, path: RemotePath, **options: Unpack[ReadOptions]
 ) -> Json:

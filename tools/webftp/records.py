@@ -42,7 +42,7 @@ async def webftp_downloads_list(
     return await api.get("webftp/downloads/", server=server_id, **paging)
 
 
-@mcp_tool_handler(READ, mfa="webftp", keywords="transfer progress finished")
+@mcp_tool_handler(READ, mfa="webftp")
 async def webftp_check_status(
     api: Api, file_id: Id, transfer_type: Literal["upload", "download"]
 ) -> Result:

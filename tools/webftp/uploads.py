@@ -40,13 +40,7 @@ async def _deliver(site: Site, source: Source, path: str, overwrite: bool, unsaf
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE,
-    mfa="webftp",
-    writes_file=True,
-    asks=ASKS,
-    waits=True,
-    local_files=True,
-    keywords="copy send put scp push directory",
+    DESTRUCTIVE, mfa="webftp", writes_file=True, asks=ASKS, waits=True, local_files=True
 )
 async def webftp_upload_file(
     call: Call,
@@ -98,9 +92,7 @@ async def _entries(
     return contents.plain, notes
 
 
-@mcp_tool_handler(
-    DESTRUCTIVE, mfa="webftp", writes_file=True, waits=True, keywords="binary base64 send"
-)
+@mcp_tool_handler(DESTRUCTIVE, mfa="webftp", writes_file=True, waits=True)
 async def webftp_upload_content(
     call: Call,
     server_id: ServerId,

@@ -47,7 +47,6 @@ Line = Annotated[str, MaxLen(10_000), must(lambda line: "\0" not in line, "must 
     asks=f"once the same was written {ASKS}",
     waits=True,
     everyday=True,
-    keywords="create config save replace whole",
 )
 async def write_remote_file(
     call: Call,
@@ -137,7 +136,6 @@ async def _replace(site: Site, path: str, old: bytes, new: bytes, data: Json) ->
     asks=ASKS,
     waits=True,
     everyday=True,
-    keywords="change setting config patch sed replace text fleet",
 )
 async def edit_remote_file(
     call: Call,
@@ -189,15 +187,7 @@ async def _preview(call: Call, hosts: list[Host], job: Edit) -> Result:
     return sweep_report(call, outcomes, note="A dry run: nothing was written or run.")
 
 
-@mcp_tool_handler(
-    DESTRUCTIVE,
-    mfa="webftp",
-    writes_file=True,
-    asks=ASKS,
-    waits=True,
-    everyday=True,
-    keywords="revert roll back rollback restore earlier previous config",
-)
+@mcp_tool_handler(DESTRUCTIVE, mfa="webftp", writes_file=True, asks=ASKS, waits=True, everyday=True)
 async def undo_remote_edit(
     call: Call, run_id: RunId, work_session_id: WorkSessionId | None = None
 ) -> Result:

@@ -19,7 +19,7 @@ from utils.handler import (
 from utils.handler.params import Id, Uuid
 
 
-@mcp_tool_handler(READ, mfa="command", rows=WHOLE_ROWS, keywords="what happened activity")
+@mcp_tool_handler(READ, mfa="command", rows=WHOLE_ROWS)
 async def work_session_timeline(
     call: Call,
     session_id: Uuid,
@@ -34,7 +34,7 @@ async def work_session_timeline(
     return await walk_cursor(call.api, f"{BASE}{session_id}/timeline/", call.budget, **query)
 
 
-@mcp_tool_handler(READ, mfa="command", rows=WHOLE_ROWS, keywords="recording replay terminal")
+@mcp_tool_handler(READ, mfa="command", rows=WHOLE_ROWS)
 async def work_session_records(
     api: Api,
     session_id: Uuid,
@@ -47,7 +47,7 @@ async def work_session_records(
     return await api.get(f"{BASE}{session_id}/records/", **query)
 
 
-@mcp_tool_handler(WRITE, keywords="risk review")
+@mcp_tool_handler(WRITE)
 async def work_session_analyze(
     api: Api, session_id: Uuid, force: Annotated[bool, "Redo an existing analysis"] = False
 ) -> object:

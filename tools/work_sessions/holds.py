@@ -44,7 +44,7 @@ def unapproved(session: object) -> Result | None:
     return pending("WORK_SESSION_PENDING", message, _WAIT, session, session_id=dig(session, "id"))
 
 
-@mcp_tool_handler(READ, waits=True, everyday=True, keywords="approved yet")
+@mcp_tool_handler(READ, waits=True, everyday=True)
 async def work_session_wait(call: Call, session_id: Uuid) -> Result:
     """Wait until a work session is active and its queued changes are decided. Check the scopes and
     servers that come back: approvers can alter them.

@@ -38,7 +38,7 @@ class SessionChanges(TypedDict, total=False):
     expires_at: Annotated[Timestamp, "Only while pending"]
 
 
-@mcp_tool_handler(WRITE, everyday=True, keywords="request access permission jit temporary")
+@mcp_tool_handler(WRITE, everyday=True)
 async def work_session_create(
     api: Api,
     scopes: Scopes,
@@ -122,7 +122,7 @@ async def work_session_update(
     return held(session, session_id, "pending_modification_request") or Result(session)
 
 
-@mcp_tool_handler(WRITE, keywords="more time longer renew")
+@mcp_tool_handler(WRITE)
 async def work_session_extend(
     api: Api, session_id: Uuid, expires_at: Timestamp, reason: str
 ) -> Result:
@@ -131,13 +131,13 @@ async def work_session_extend(
     return held(session, session_id, "pending_extension_request") or Result(session)
 
 
-@mcp_tool_handler(DESTRUCTIVE, everyday=True, keywords="finish end complete done")
+@mcp_tool_handler(DESTRUCTIVE, everyday=True)
 async def work_session_close(api: Api, session_id: Uuid) -> object:
     """End a work session when the job is done. Its access stops and its analysis starts."""
     return await api.post(f"{BASE}{session_id}/complete/")
 
 
-@mcp_tool_handler(DESTRUCTIVE, keywords="withdraw")
+@mcp_tool_handler(DESTRUCTIVE)
 async def work_session_cancel(api: Api, session_id: Uuid) -> object:
     """Withdraw your own work session while it is still pending."""
     return await api.post(f"{BASE}{session_id}/cancel/")
@@ -151,7 +151,6 @@ async def work_session_cancel(api: Api, session_id: Uuid) -> object:
         "assigned_user.name title description",
         futile=futile_in("completed", "expired", "revoked", "rejected", "cancelled"),
     ),
-    keywords="offboard cut off terminate access",
 )
 async def work_session_revoke(api: Api, session_id: Uuid) -> object:
     """End anyone's work session at once. Superusers only."""

@@ -34,7 +34,7 @@ async def _policies(api: Api, session_id: str) -> tuple[Json, list[Json]]:
     return session, pick(rows_of(session["sudo_policies"]), fields)
 
 
-@mcp_tool_handler(WRITE, keywords="root privilege elevate")
+@mcp_tool_handler(WRITE)
 async def work_session_add_sudo_policy(
     api: Api,
     session_id: Uuid,

@@ -80,7 +80,6 @@ class Traits(TypedDict, total=False):
     chart: bool
     everyday: bool
     limit: int
-    keywords: str
     doubt: str
 
 
@@ -113,8 +112,6 @@ class ToolSpec:
     everyday: bool = False
     """Listed in compact mode."""
     limit: int = DEFAULT_LIMIT
-    keywords: str = field(default="", repr=False)
-    """An operator's words for it, for find_tools."""
     doubt: str = ""
     """What is unconfirmed about its endpoint, for the tool reference."""
 

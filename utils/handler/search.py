@@ -18,7 +18,11 @@ _OTHER_EFFECT = 0.7
 _SAME_INTENT_BONUS = 0.6
 _BREADTH = 0.14
 _TOOL_NAME = re.compile(r"[a-z]+(?:_[a-z]+)+")
-_PROPER_NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]+\b|\b[A-Za-z]+(?=['\u2019]s\b)")
+_PROPER_NAME = re.compile(
+    r"(?<=[a-z] )[A-Z][a-z]+\b|\b[A-Za-z]+(?=['\u2019]s\b)"
+    # In lower case, only its place shows a name.
+    r"|\b[a-z]+(?= (?:out of|from|into|to|in) .*\b(?:group|team)\b)|(?<=what can )[a-z]+"
+)
 
 
 class Entry(NamedTuple):
