@@ -16,15 +16,21 @@ def slices(whole: AnyStr, start: int = 0) -> Iterator[AnyStr]:
 
 
 def joined(pieces: Iterable[str]) -> str:
-    text, pending, pending_size = "", [], 0
+    text = ""
+    for batch in _batches(pieces):
+        text += batch  # in a loop, CPython grows a string in place while nothing else holds it
+    return text
+
+
+def _batches(pieces: Iterable[str]) -> Iterator[str]:
+    pending, pending_size = [], 0
     for piece in pieces:
         pending.append(piece)
         pending_size += len(piece)
         if pending_size >= _STEP // 2:
-            text += "".join(pending)  # CPython grows a string in place while nothing else holds it
+            yield "".join(pending)
             pending, pending_size = [], 0
-    text += "".join(pending)
-    return text
+    yield "".join(pending)
 
 
 def decoded(content: bytes, encoding: str, errors: str, start: int = 0) -> str:
