@@ -7,9 +7,11 @@ import sys
 import pytest
 
 from tests.support import ROOT, program
+from tools.catalog import CATALOG
 
 pytestmark = pytest.mark.slow
 
+TOOLS = CATALOG.everything().reachable
 CONTRACT = ROOT / "tests/contract"
 
 
@@ -29,6 +31,11 @@ def test_every_recorded_case_passes():
     assert check().endswith("721 passed, 0 failed\n")
 
 
+def is_looked_up(tool, name):
+    """Names and times are resolved or refused, so they are not sent as they come."""
+    return name in ("partition", "interface", "tag") or TOOLS[tool].parameters[name].lookup
+
+
 def variants(case, tool, replace):
     """The case with each free, directly sent argument replaced."""
     (request,) = case["expect"]["requests"]
@@ -36,6 +43,7 @@ def variants(case, tool, replace):
         rules = tool["params"][name]
         sent_as, where = rules.get("as", name), "query" if request["method"] == "GET" else "json"
         is_free = not rules.keys() & {"format", "enum", "pattern", "nonblank", "min"}
+        is_free = is_free and not is_looked_up(case["tool"], name)
         if is_free and sent_as in request.get(where, {}) and (new := replace(value)) is not None:
             changed = json.loads(json.dumps(case))
             changed["id"] += f".{name}.{new!r}"

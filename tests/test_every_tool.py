@@ -136,7 +136,8 @@ async def test_no_result_passes_the_limit_with_ten_times_the_data():
                 wide = {"page_size": 100, "limit": 100, "fields": ["all"]}
                 wide = {} if name == "work_session_records" else wide
                 arguments |= {key: value for key, value in wide.items() if key in spec.parameters}
-                assert (await gateway.call(name, **arguments))["status"] != "error"
+                result = await gateway.call(name, **arguments)
+                assert result["status"] != "error", (name, result)
 
 
 @pytest.mark.parametrize(

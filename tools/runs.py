@@ -66,7 +66,7 @@ async def collect_fleet_run(
 
 
 @mcp_tool_handler(READ, mfa="command")
-async def list_fleet_runs(call: Call, limit: Annotated[int, Ge(1), Le(50)] = 10) -> list[Json]:
+async def list_fleet_runs(call: Call, limit: Annotated[int, Ge(1), Le(100)] = 10) -> list[Json]:
     """Your fleet runs and edits of the last seven days, newest first, to find a run_id. The counts
     are as last seen; collect_fleet_run asks again.
     """

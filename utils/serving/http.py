@@ -35,6 +35,7 @@ class Receipt:
         self._request, self._send = request, send
         self._callback: Callable[[], None] | None = None
         self._is_complete = self._is_closed = False
+        self._on_hang_up: Callable[[], None] | None = None
 
     @property
     def is_expected(self) -> bool:
@@ -46,12 +47,17 @@ class Receipt:
         elif not self._is_closed:
             self._callback = callback
 
+    def on_hang_up(self, callback: Callable[[], None]) -> None:
+        """For when the request ends with its response unfinished."""
+        self._on_hang_up = callback
+        if self._is_closed:
+            self.close()
+
     async def send(self, message: Message) -> None:
         callback = None
         if message["type"] == "http.response.body":
-            if self._callback and b'"result":' in message.get(
-                "body", b""
-            ):  # not progress or a ping
+            body = message.get("body", b"")
+            if self._callback and b'"result":' in body:  # not progress or a ping
                 callback, self._callback = self._callback, None
             self._is_complete = not message.get("more_body")
         if callback and await self._request.is_disconnected():
@@ -66,6 +72,8 @@ class Receipt:
 
     def close(self) -> None:
         self._is_closed, self._callback = True, None
+        if self._on_hang_up and not self._is_complete:
+            self._on_hang_up()
 
 
 def bounded(app: ASGIApp, limit: int) -> ASGIApp:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
+import anyio
 from fastmcp.exceptions import NotFoundError
 from fastmcp.prompts import Prompt, PromptResult
 from fastmcp.resources import Resource, ResourceContent, ResourceResult, ResourceTemplate
@@ -20,12 +21,17 @@ from utils.handler.declaration import ToolSpec
 from utils.handler.session import Session
 from utils.serving import surface
 from utils.serving.caller import McpCaller
-from utils.serving.http import RECEIPT
+from utils.serving.http import RECEIPT, Receipt
 
 
 def _as_tool_result(result: types.CallToolResult) -> ToolResult:
     fields = ("content", "structured_content", "meta", "is_error")
     return ToolResult.model_construct(**{name: getattr(result, name) for name in fields})
+
+
+def _receipt() -> Receipt | None:
+    context = get_context().request_context
+    return context.request.scope.get(RECEIPT) if context and context.request else None
 
 
 class _DeclaredTool(Tool):
@@ -37,10 +43,15 @@ class _DeclaredTool(Tool):
 
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
         session, caller = self.provider.who_is_calling()
-        result = await surface.call_tool(session, caller, self.spec, arguments)
-        if isinstance(result, types.InputRequiredResult):
-            return InputRequiredToolResult(result)
-        return _as_tool_result(result)
+        # A session would keep the call going, and start hosts that nobody is waiting for.
+        with anyio.CancelScope() as waiting:
+            if receipt := _receipt():
+                receipt.on_hang_up(waiting.cancel)
+            result = await surface.call_tool(session, caller, self.spec, arguments)
+            if isinstance(result, types.InputRequiredResult):
+                return InputRequiredToolResult(result)
+            return _as_tool_result(result)
+        return ToolResult("The client hung up, so the call was stopped.", is_error=True)
 
 
 class _DeclaredResource(Resource):
@@ -81,7 +92,7 @@ class CatalogProvider(Provider):
             raise surface.not_signed_in()
         if (request := context.request_context) is None:  # called from Python, not by a client
             return session, Caller()
-        receipt = request.request.scope.get(RECEIPT) if request.request else None
+        receipt = _receipt()
         state, answers = context.request_state, context.input_responses
         expect = receipt.expect if receipt else None
         return session, self._caller_type(session.runtime, request, state, answers, expect)
