@@ -77,6 +77,7 @@ async def test_a_rejection_is_final(sim, gateway):
     assert result["error_code"] == "command_rejected" and not sim.world.runs
 
 
+@pytest.mark.slow
 async def test_a_slow_command_gives_its_output_so_far_and_resumes(sim, gateway):
     running = await gateway.run("seq 1000; sleep 3", timeout=1)
     assert running["status"] == "running" and running["data"]["result"].startswith("1\n2\n")
@@ -89,6 +90,7 @@ async def test_a_far_off_schedule_is_not_waited_for(sim, gateway):
     assert len(requests(sim)) == 2
 
 
+@pytest.mark.slow
 async def test_polling_rides_out_errors_and_a_fatal_one_carries_the_id(sim, gateway):
     sim.fail("503", "GET", "commands", times=5)
     assert (await gateway.run("echo fine"))["status"] == "success"
@@ -97,6 +99,7 @@ async def test_polling_rides_out_errors_and_a_fatal_one_carries_the_id(sim, gate
     assert error["command_id"] in sim.world.commands and "never submit" in error["resume"]
 
 
+@pytest.mark.slow
 async def test_cancelling_stops_the_polling(sim, era):
     async with connect(sim, era=era) as gateway:
         call = asyncio.create_task(gateway.run("sleep 30"))
@@ -110,6 +113,7 @@ async def test_cancelling_stops_the_polling(sim, era):
 
 
 @pytest.mark.parametrize("output_in", ["result", "chunks", "both"])
+@pytest.mark.slow
 async def test_five_megabytes_give_head_and_tail(sim, gateway, output_in):
     sim.world.variants.output_in = output_in
     result = await gateway.run("seq 750000")
@@ -121,6 +125,7 @@ async def test_five_megabytes_give_head_and_tail(sim, gateway, output_in):
         assert len(row["result"]) < 600 and row["result"].endswith("750000\n")
 
 
+@pytest.mark.slow
 async def test_long_output_can_be_searched_and_paged_without_loss(gateway):
     command = {"command_id": (await gateway.run("seq 300000"))["command_id"]}
     found = await gateway.data("get_command", **command, grep="^150000$", context=1)
@@ -170,6 +175,7 @@ def test_the_polling_schedule():
     assert 1 + len(first) + 2 + 1 + len(resumed) + 2 <= 20
 
 
+@pytest.mark.slow
 async def test_a_service_token_polls_sparingly(sim):
     async with connect(sim, sim.world.issue_token("service")) as gateway:
         assert (await gateway.run("sleep 1.5; echo ok"))["status"] == "success"

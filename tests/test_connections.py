@@ -182,6 +182,7 @@ async def test_bytes_from_before_tls_are_never_taken_for_the_reply(tls):
 
 
 @pytest.mark.parametrize("server_keeps_them", [True, False])
+@pytest.mark.slow
 async def test_a_spare_serves_a_write_after_a_pause(http, tls, monkeypatch, server_keeps_them):
     monkeypatch.setattr(spares, "LIFE_S", 0.3)
     handed_over, hand_over = [], streams.Stream.as_handed_over

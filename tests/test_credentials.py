@@ -76,6 +76,7 @@ def test_a_checkouts_file_has_no_say_over_a_token_from_elsewhere():
     assert urls == {"https://acme.ap1.alpacon.io", "https://a-b.ap1.alpacon.io"}
 
 
+@pytest.mark.slow
 def test_one_file_is_used_in_the_order_of_discovery(home, monkeypatch):
     def listed(*flags):
         return cli(*flags, "list").stdout
@@ -103,6 +104,7 @@ def test_one_file_is_used_in_the_order_of_discovery(home, monkeypatch):
     ],
     ids=["syntax", "duplicate", "shape", "deep"],
 )
+@pytest.mark.slow
 def test_a_malformed_file_is_named_but_never_quoted_or_rewritten(home, text, cause):
     path = save(home / ".alpacon-mcp/token.json", text)
     done = cli()

@@ -207,6 +207,7 @@ async def test_api_tokens_are_told_why_they_cannot_manage_tokens(sim):
 
 
 @pytest.mark.parametrize("adapter", ["sdk", "fastmcp"])
+@pytest.mark.slow
 async def test_each_resource_reads_through_its_tool(sim, gateway):
     await set_the_stage(sim, gateway, "webftp_command")
     templates = (await gateway.client.list_resource_templates()).resource_templates

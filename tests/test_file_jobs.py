@@ -85,6 +85,7 @@ async def test_an_edit_is_validated_applied_and_undone(sim, gateway, hosts):
         (gzip.compress(b"x"), {"old": "x", "new": "y"}, "binary_file"),
     ],
 )
+@pytest.mark.slow
 async def test_an_edit_keeps_every_other_byte_or_says_why_not(
     gateway, real_host, before, change, after
 ):
@@ -150,6 +151,7 @@ async def test_output_that_is_only_in_late_chunks_is_waited_for(sim, gateway, ho
 
 
 @pytest.mark.parametrize("hindrance", ["refuses", "holds"])
+@pytest.mark.slow
 async def test_a_then_that_does_not_run_still_reports_the_change(sim, gateway, host, hindrance):
     setattr(sim.world.policy, hindrance, lambda command: command.line == "echo reload")
     result = await gateway.call(EDIT, **ONE, **CHANGE, then="echo reload")

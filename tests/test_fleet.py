@@ -115,6 +115,7 @@ async def test_two_processes_that_continue_one_run_start_each_host_once(hundred)
     assert len(hundred.world.runs) == 2 * 99 and set(Counter(hundred.world.runs).values()) == {1}
 
 
+@pytest.mark.slow
 async def test_a_broken_rollout_goes_on_only_if_max_failures_is_raised(sim, gateway):
     stopped = await gateway.fleet("all", "true", check=IS_ACTIVE, batch_size=2)
     run = {"run_id": stopped["run_id"]}
@@ -160,6 +161,7 @@ async def test_a_host_that_goes_offline_between_calls_is_sent_nothing(sim, gatew
     assert hosts_with(last, "offline") == {"web-02"} and len(submits(sim)) == 1
 
 
+@pytest.mark.slow
 async def test_a_pause_between_batches_holds_across_calls(sim, gateway):
     early = await gateway.fleet("web-*", "true", batch_size=1, pause_s=600, timeout=1)
     later = await gateway.call(CONTINUE, run_id=early["run_id"], timeout=0)
@@ -184,6 +186,7 @@ async def test_cancelling_stops_a_call_that_is_still_at_work(sim, gateway):
     assert (await rolling)["data"]["counts"] == {"cancelled": 2, "success": 1}
 
 
+@pytest.mark.slow
 async def test_nothing_starts_once_the_call_is_cancelled(sim, gateway):
     rolling = asyncio.create_task(gateway.fleet("web-*", "sleep 600", batch_size=1))
     await until(lambda: sim.world.runs)
@@ -194,6 +197,7 @@ async def test_nothing_starts_once_the_call_is_cancelled(sim, gateway):
     assert len(sim.world.runs) == 1
 
 
+@pytest.mark.slow
 async def test_a_lost_answer_is_settled_by_history_or_stays_unknown(sim, gateway):
     sim.fail("502-applied", "POST", "commands")
     sim.fail("502", "POST", "commands")
@@ -205,6 +209,7 @@ async def test_a_lost_answer_is_settled_by_history_or_stays_unknown(sim, gateway
 
 
 @pytest.mark.parametrize("whose", ["an earlier call's", "a colleague's"])
+@pytest.mark.slow
 async def test_another_command_with_the_same_line_settles_nothing(sim, gateway, whose):
     if whose == "a colleague's":
         async with connect(sim, journal="elsewhere.db") as colleague:
@@ -279,6 +284,7 @@ async def test_a_run_with_large_outputs_can_be_collected(hundred):
     assert first["status"] == again["status"] == "success" and len(again["data"]["groups"]) == 1
 
 
+@pytest.mark.slow
 async def test_a_service_token_follows_a_fleet_through_list_pages(hundred):
     async with connect(hundred, hundred.world.issue_token("service")) as gateway:
         assert (await gateway.fleet(ONLINE, "sleep 1; echo done"))["status"] == "success"

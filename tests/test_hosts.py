@@ -95,6 +95,7 @@ async def test_a_shared_name_is_refused_and_results_give_ids_for_odd_names(sim, 
     assert (await chosen(gateway, odd["id"]))["data"]["count"] == 1
 
 
+@pytest.mark.slow
 async def test_hosts_go_in_natural_order_or_that_of_server_ids(sim, gateway):
     sim.world.host(WEB).record["name"] = "web-100"
     await gateway.fleet("web-*", "true", parallel=False)

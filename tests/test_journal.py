@@ -82,6 +82,7 @@ async def test_other_work_does_not_join(sim, store, other):
     assert len(sim.world.runs) == 2
 
 
+@pytest.mark.slow
 async def test_the_same_call_from_many_processes_at_once_runs_once(sim, store):
     async with contextlib.AsyncExitStack() as stack:
         gateways = [await stack.enter_async_context(connect(sim)) for _ in range(4)]
@@ -293,3 +294,14 @@ async def test_a_first_call_that_fails_leaves_its_run_to_one_that_joined(sim, st
         first = asyncio.create_task(gateway.fleet("web-01", "true"))
         await arrived.wait()
         assert (await gateway.fleet("web-01", "true"))["status"] == "success"
+
+
+async def test_a_new_journal_waits_for_another_process_that_is_making_it(sim):
+    default_file().parent.mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(default_file(), isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        async with connect(sim) as gateway:
+            call = asyncio.create_task(gateway.run("true"))
+            await asyncio.sleep(0.3)
+            other.execute("COMMIT")
+            assert (await call)["status"] == "success"

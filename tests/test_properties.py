@@ -42,6 +42,7 @@ listings = st.none() | st.builds(
 
 @given(any_json, any_json, st.integers(2000, 24_000), listings)
 @settings(max_examples=250, suppress_health_check=list(HealthCheck))
+@pytest.mark.slow
 def test_any_json_becomes_bounded_valid_json(data, extra, limit, listing):
     result = Result(data, command_id="c1", extra=extra)
     reply = shape(result, Cleaner([TOKEN], hide=["url"]), limit, listing, True)

@@ -18,6 +18,7 @@ async def warm_up(sim, gateway):
     sim.requests.clear()
 
 
+@pytest.mark.slow
 async def test_a_pushed_end_replaces_the_polls(sim, gateway, monkeypatch):
     monkeypatch.setattr(follow, "FIRST_PUSHED_POLL_S", 600)  # only the fin can end this wait
     await warm_up(sim, gateway)
@@ -25,6 +26,7 @@ async def test_a_pushed_end_replaces_the_polls(sim, gateway, monkeypatch):
     assert len(sim.requests) == 2
 
 
+@pytest.mark.slow
 async def test_a_hold_is_found_although_nothing_is_pushed_for_it(sim, gateway):
     await warm_up(sim, gateway)
     assert (await gateway.run("reboot", purpose="Kernel"))["status"] == "pending_approval"
@@ -41,6 +43,7 @@ async def test_a_hold_is_found_although_nothing_is_pushed_for_it(sim, gateway):
     ],
     ids=str,
 )
+@pytest.mark.slow
 async def test_a_channel_that_turns_bad_changes_no_result(sim, gateway, variant):
     await warm_up(sim, gateway)
     vars(sim.world.variants).update(variant)
@@ -49,6 +52,7 @@ async def test_a_channel_that_turns_bad_changes_no_result(sim, gateway, variant)
 
 
 @pytest.mark.parametrize("status", [403, 404])
+@pytest.mark.slow
 async def test_a_refused_channel_is_asked_for_once(sim, gateway, status):
     sim.world.variants.push_refused_with = status
     for _ in range(3):
@@ -85,6 +89,7 @@ async def test_a_socket_that_others_could_read_is_not_opened(sim, gateway, monke
     assert not dialled
 
 
+@pytest.mark.slow
 async def test_read_only_mode_opens_no_channel(sim, gateway):
     sim.world.variants.push_refused_with = 404
     running = await gateway.run("sleep 600", timeout=0)

@@ -194,6 +194,7 @@ async def test_a_log_is_walked_only_as_far_as_the_window_needs(sim, long_past, g
     assert len(requests_to(sim, "events/commands")) <= 12  # of 26 pages
 
 
+@pytest.mark.slow
 async def test_following_a_cut_timeline_loses_no_entry(long_past, gateway):
     seen, arguments = set(), {"host": "db-01", "since": "450h", "max_chars": 20_000}
     while True:

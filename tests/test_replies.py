@@ -105,6 +105,7 @@ async def test_echoed_secrets_are_masked(gateway, alpacon, status):
 
 
 @pytest.mark.parametrize("reply", [{}, [], None, {"id": "../x"}, "<html>"])
+@pytest.mark.slow
 async def test_a_submit_that_gives_no_id_is_an_unknown_outcome(gateway, alpacon, reply):
     body = reply if isinstance(reply, str) else json.dumps(reply)
     route = alpacon.post("/api/events/commands/").respond(201, text=body)

@@ -72,6 +72,7 @@ async def replace(gateway, way, text, **more):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.slow
 async def test_a_replaced_file_keeps_its_mode_and_nothing_is_left(gateway, any_host, way):
     web = any_host()
     for text in (SMALL, LARGE):
@@ -85,6 +86,7 @@ async def test_a_replaced_file_keeps_its_mode_and_nothing_is_left(gateway, any_h
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("obstacle", ["permission", "full disk", "refused", "no shell"])
+@pytest.mark.slow
 async def test_a_write_that_fails_leaves_the_old_file(sim, gateway, real_host, way, obstacle):
     web = real_host()
     web.put(CONF, OLD, mode=0o444 if obstacle == "permission" else 0o644)
@@ -109,6 +111,7 @@ async def test_unsafe_writes_sends_the_plain_upload(sim, gateway, way):
 
 @pytest.mark.parametrize("way", ["content", "file", "bulk", "folder", "script"])
 @pytest.mark.parametrize("size", [1, 200_000])
+@pytest.mark.slow
 async def test_creating_a_file_needs_no_command(sim, gateway, way, size):
     sim.world.policy.refuses = lambda command: "alpacon_gateway" in command.line
     if way != "folder":
@@ -163,6 +166,7 @@ async def test_exit_0_alone_proves_nothing(gateway, real_host):
 
 
 @pytest.mark.parametrize("text", [SMALL, LARGE], ids=["small", "large"])
+@pytest.mark.slow
 async def test_of_two_gateways_with_one_hash_one_writes(sim, gateway, real_host, text):
     web = real_host()
     web.put(CONF, OLD)
@@ -177,6 +181,7 @@ async def test_of_two_gateways_with_one_hash_one_writes(sim, gateway, real_host,
     assert web.get(CONF).decode() == texts[codes.index(None)]
 
 
+@pytest.mark.slow
 async def test_a_held_write_is_private_named_and_finishes_once_approved(sim, gateway, real_host):
     web = real_host()
     web.put(CONF, OLD)
@@ -191,6 +196,7 @@ async def test_a_held_write_is_private_named_and_finishes_once_approved(sim, gat
     assert web.get(CONF) == LARGE.encode() and not litter(web, CONF)
 
 
+@pytest.mark.slow
 async def test_the_next_write_clears_up_after_a_held_one_which_then_does_no_harm(
     sim, gateway, real_host
 ):
@@ -226,6 +232,7 @@ async def test_a_new_folder_does_not_wait_for_a_held_command(sim, gateway):
     assert sim.world.host(WEB).files[CONF] == SMALL.encode()
 
 
+@pytest.mark.slow
 async def test_a_command_killed_while_it_validates_blocks_no_later_write(gateway, real_host):
     web = real_host()
     web.put(CONF, OLD)

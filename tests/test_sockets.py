@@ -36,6 +36,7 @@ def pinned(url):
 
 @pytest.mark.parametrize("method", WRITES)
 @pytest.mark.parametrize("fault", ["502", "stall", "reset", "cut", "html"])
+@pytest.mark.slow
 async def test_a_write_without_a_trustworthy_answer_arrives_once(sim, method, fault):
     tool, arguments = WRITES[method]
     async with connect(sim, request_timeout=0.5) as gateway:
@@ -69,6 +70,7 @@ async def test_a_write_dropped_on_a_reused_connection_is_not_sent_again(method):
     assert arrived == [b"GET", method.encode()]
 
 
+@pytest.mark.slow
 async def test_a_429_is_waited_out(sim, gateway):
     sim.fail("429", "POST", retry_after=1)
     await gateway.data("create_server_note", server_id=WEB, content="once")
@@ -76,6 +78,7 @@ async def test_a_429_is_waited_out(sim, gateway):
 
 
 @pytest.mark.parametrize("fault", ["502", "reset", "cut-applied", "stall"])
+@pytest.mark.slow
 async def test_a_read_survives_a_broken_answer(sim, fault):
     sim.fail(fault, times=2)
     async with connect(sim, request_timeout=0.5) as gateway:
@@ -94,6 +97,7 @@ async def test_a_write_that_never_left_says_so():
     assert error["error_code"] == "unreachable" and "Nothing was sent" in error["message"]
 
 
+@pytest.mark.slow
 async def test_https_proxy_no_proxy_and_ssl_cert_file_are_honoured(monkeypatch, home, sim):
     authority, tls, proxied = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
     authority.issue_cert("127.0.0.1").configure_cert(tls)

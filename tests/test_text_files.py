@@ -35,6 +35,7 @@ def host(sim):
     return MakeBelieveHost(sim.world.host(WEB))
 
 
+@pytest.mark.slow
 async def test_a_command_and_a_transfer_show_the_same_lines(sim, gateway, any_host):
     text = "\ufefffirst\r\n\x1b[31mERROR\x1b[0m 오류 disk\r\n" + LOG + "Last, unended"
     any_host().put(PATH, text)
@@ -83,6 +84,7 @@ def zstd(content):
     ],
     ids=["gz", "bz2", "xz", "zst", "utf-16-le", "utf-16-be", "leading-nuls"],
 )
+@pytest.mark.slow
 async def test_a_log_reads_as_text_however_it_is_stored(gateway, any_host, stored):
     any_host().put(PATH, stored("été\nsecond\n".encode()))
     assert (await gateway.data(READ, **FILE))["content"] == "été\nsecond\n"
@@ -149,6 +151,7 @@ async def test_a_tail_larger_than_a_result_ends_with_the_last_line(gateway, any_
 
 
 @pytest.mark.parametrize("hindrance", ["refuses", "denies", "holds", "no shell"])
+@pytest.mark.slow
 async def test_without_commands_a_transfer_reads_or_the_reason_is_given(
     sim, gateway, host, hindrance
 ):
@@ -199,6 +202,7 @@ async def test_no_excerpt_authorises_a_write(gateway, host, content, selection):
 
 
 @pytest.mark.parametrize("text", ["ab\r\n" * 900, "a" * 696 + "\r\n" + "b" * 697 + "\r\n" * 400])
+@pytest.mark.slow
 async def test_pages_join_to_the_text_of_a_crlf_file(gateway, host, text):
     host.put(PATH, text)
     for max_chars in range(2000, 2006):

@@ -95,6 +95,7 @@ async def test_the_upload_trigger_is_sent_once(sim, gateway):
     assert error["file_id"] in sim.world.transfers
 
 
+@pytest.mark.slow
 async def test_a_slow_transfer_says_which_call_finishes_it(sim, gateway):
     Path("a").write_text("x")
     sim.world.variants.transfer_s = 1.5
@@ -178,6 +179,7 @@ async def test_a_download_that_the_host_failed_is_an_error_even_if_bytes_came(si
 
 
 @pytest.mark.parametrize("tool", [UP, "webftp_bulk_upload"])
+@pytest.mark.slow
 async def test_an_outage_after_delivery_is_an_unknown_outcome(sim, gateway, tool):
     Path("a").write_text("x")
     bulk = {"server_id": WEB, "local_file_paths": ["a"], "remote_directory": "/srv"}
@@ -337,6 +339,7 @@ async def test_a_folder_that_was_asked_for_as_a_file_is_called_a_zip(gateway):
     assert "zip" in (await gateway.call(DOWN, **down("a", "/etc/app")))["note"]
 
 
+@pytest.mark.slow
 async def test_a_repeated_script_joins_the_first_and_is_not_uploaded_again(sim, gateway):
     script = {"server_id": WEB, "path": "/srv/run.sh", "content": "sleep 60", "write_file": True}
     first, second = [await gateway.call("execute_file", **script, timeout=1) for _ in range(2)]

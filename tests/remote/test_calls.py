@@ -22,6 +22,7 @@ def to_workspaces(sim):
     return [request for request in sim.requests if request.path.startswith("/api/")]
 
 
+@pytest.mark.slow
 def test_workspace_or_slug_not_in_claim(sim, user):
     sim.world.tenant.slugs = {"renamed": "demo", "theirs": "other"}
     user.sign_in()
@@ -145,12 +146,14 @@ def test_upstream_401_after_submit(sim, user, body):
     )
 
 
+@pytest.mark.slow
 def test_a_wait_ends_before_the_token_does(sim, user):
     sim.world.tenant.token_life_s = 12
     result = user.call(RUN, **user.sign_in().command(sim, "sleep 600"), timeout=300)
     assert result["status"] == "running" and result["command_id"] in sim.world.commands
 
 
+@pytest.mark.slow
 def test_challenge_with_concurrent_user(sim, cluster, user, mfa_for_commands):
     user.sign_in()
     sim.world.tenant.user = "auth0|other"

@@ -91,6 +91,7 @@ def test_retired_key(sim, old):
         ("ALPACON_MCP_AP1_W_URL", "http://alpacon.example"),
     ],
 )
+@pytest.mark.slow
 def test_weak_secret(name, value):
     settings = {
         "AUTH0_DOMAIN": "127.0.0.1:9",

@@ -66,6 +66,7 @@ def test_parallel_sign_ins_and_the_vendors_client_id(user):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_jwt_bad_alg_iss_aud_azp_exp(sim, user, change):
     tenant = sim.world.tenant
     if isinstance(change, dict):

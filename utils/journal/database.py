@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -58,13 +59,27 @@ class Sqlite:
         connection = sqlite3.connect(
             self.path or ":memory:", PATIENCE_S, isolation_level=None, check_same_thread=False
         )
-        connection.execute("PRAGMA journal_mode = WAL")
+        _switch_to_wal(connection)
         connection.execute("PRAGMA synchronous = FULL")  # a claim must outlive a power cut
         connection.execute("PRAGMA foreign_keys = ON")
         return connection
 
     def begin(self, connection: Connection, lock: str | None) -> None:
         connection.execute("BEGIN" if lock is None else "BEGIN IMMEDIATE")
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait its turn for this, and two processes may open a new journal at once."""
+    gives_up_at = time.monotonic() + PATIENCE_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > gives_up_at:
+                raise
+            time.sleep(0.01)
+        else:
+            return
 
 
 class Postgres:
