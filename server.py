@@ -4,8 +4,7 @@
 one transport needs are made where it is built, since a stdio client waits for every start.
 """
 
-import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -80,11 +79,6 @@ def build_server(
     from utils.serving.completion import complete
     from utils.serving.provider import CatalogProvider, ProtocolErrors
 
-    @contextlib.asynccontextmanager
-    async def lifespan(_: FastMCP) -> AsyncIterator[None]:
-        async with contextlib.aclosing(runtime):
-            yield
-
     provider = CatalogProvider(view, current, caller_type or McpCaller)
     server = FastMCP(
         name=SERVER_NAME,
@@ -92,7 +86,7 @@ def build_server(
         version=VERSION,
         providers=[provider],
         middleware=[ProtocolErrors(provider)],
-        lifespan=lifespan,
+        lifespan=runtime.lifespan,
         mask_error_details=True,
         dereference_schemas=False,
         on_duplicate="error",

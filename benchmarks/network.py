@@ -103,6 +103,8 @@ async def everyday_jobs(setup: Setup) -> bool:
         for job in jobs:  # each has a gateway of its own, so that each meets a cold one
             started = stdio([setup.gateway.program], local_variables(sim))
             drivers[job] = await stack.enter_async_context(started)
+            await drivers[job].ask("tools/list", {})  # as a client does before its first call
+        await asyncio.sleep(1)  # no model is quicker
         for job in jobs:
             await attempt(job)
             await attempt(job)

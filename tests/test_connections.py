@@ -274,3 +274,14 @@ async def test_only_a_stall_before_the_request_says_nothing_was_sent(tls, monkey
         with pytest.raises(Unreachable if at_socks else OutcomeUnknown):
             await write(http, port, "https")
     assert http.outcomes == ({"not_sent": 3} if at_socks else {"no_answer": 1})
+
+
+@pytest.mark.slow
+async def test_connections_opened_ahead_are_used_and_the_rest_are_closed(http, tls, monkeypatch):
+    monkeypatch.setattr(spares, "_RUSHED_LIFE_S", 1.5)
+    async with listening(origin := Origin(), tls) as port:
+        for _ in range(2):  # the second opens no more
+            http.connect_ahead(f"https://127.0.0.1:{port}", 16)
+        await asyncio.gather(*(write(http, port, "https") for _ in range(5)))
+        await until(lambda: sum(writer.is_closing() for writer in origin.writers) == 11)
+        assert len(origin.writers) == 16 and len(origin.arrivals) == 5

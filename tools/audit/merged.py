@@ -141,7 +141,7 @@ class Question(Subjects, Period, total=False):
     pass
 
 
-@mcp_tool_handler(READ, mfa="command", everyday=True)
+@mcp_tool_handler(READ, mfa="command", everyday=True, fans_out=True)
 async def timeline(call: Call, **question: Unpack[Question]) -> Result:
     """Who did what, oldest first: commands, transfers, work sessions, terminals, changes and agent
     events. By default the last 24 hours of the whole workspace.

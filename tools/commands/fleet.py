@@ -22,7 +22,13 @@ _POLLS_PER_BATCH = 6
 
 
 @mcp_tool_handler(
-    DESTRUCTIVE, runs_command=True, asks=ASKS, mfa="command", waits=True, everyday=True
+    DESTRUCTIVE,
+    runs_command=True,
+    asks=ASKS,
+    mfa="command",
+    waits=True,
+    everyday=True,
+    fans_out=True,
 )
 async def execute_command_multi_server(
     call: Call,

@@ -176,7 +176,7 @@ async def _own_tokens(call: Call, user_id: str) -> list[Json] | Json:
     return await all_rows(call.api, "auth/tokens/", page_size=FULL_PAGE)
 
 
-@mcp_tool_handler(READ)
+@mcp_tool_handler(READ, fans_out=True)
 async def access_report(call: Call, **subjects: Unpack[Subjects]) -> Result:
     """What a user can reach, or who can reach a host: groups, sudo policies, open work sessions
     and terminals, and token ACLs, with the ids that remove each.

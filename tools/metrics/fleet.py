@@ -94,7 +94,7 @@ async def _open_alerts(call: Call, hosts: list[Host] | None, most: int) -> Json:
     }
 
 
-@mcp_tool_handler(READ, everyday=True)
+@mcp_tool_handler(READ, everyday=True, fans_out=True)
 async def fleet_health(
     call: Call,
     hosts: Hosts | None = None,

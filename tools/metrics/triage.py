@@ -40,7 +40,7 @@ def brief(row: Json, fields: tuple[str, ...], call: Call) -> Json:
     return {k: clipped(call, v, 120) if isinstance(v, str) else v for k, v in picked.items()}
 
 
-@mcp_tool_handler(READ, chart=True, everyday=True, limit=7_900)
+@mcp_tool_handler(READ, chart=True, everyday=True, limit=7_900, fans_out=True)
 async def triage_server(call: Call, server_id: ServerId) -> Json:
     """Start here when a server misbehaves. Ranked findings, with steps in load and the commands
     run near them; then its state, CPU, memory, disks and network over 12 h, alerts and events.

@@ -101,7 +101,7 @@ async def get_network_traffic(
     return _result(call, readings, "traffic", await readings.traffic(interface))
 
 
-@mcp_tool_handler(READ, chart=True, uri=f"{URI}/summary")
+@mcp_tool_handler(READ, chart=True, uri=f"{URI}/summary", fans_out=True)
 async def get_server_metrics_summary(
     call: Call, server_id: ServerId, hours: Annotated[int, Ge(1), "At most 12"] = KEPT_HOURS
 ) -> Result:

@@ -75,7 +75,7 @@ async def _by_account(call: Call, hosts: Sequence[Host], account: str) -> Json:
     return {"groups": _grouped(accounts, "account"), **remarks}
 
 
-@mcp_tool_handler(READ, everyday=True)
+@mcp_tool_handler(READ, everyday=True, fans_out=True)
 async def fleet_inventory(
     call: Call,
     hosts: Hosts | None = None,

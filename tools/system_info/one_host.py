@@ -93,7 +93,7 @@ async def get_disk_info(api: Api, server_id: ServerId) -> Json:
     return await _disks(api, server_id)
 
 
-@mcp_tool_handler(READ, uri="servers/{region}/{workspace}/{server_id}/overview")
+@mcp_tool_handler(READ, uri="servers/{region}/{workspace}/{server_id}/overview", fans_out=True)
 async def get_server_overview(api: Api, server_id: ServerId) -> Json:
     """A server's hardware, OS, time, interfaces and disks in one call."""
     return await gather_named(

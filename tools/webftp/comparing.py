@@ -27,7 +27,7 @@ from utils.handler.params import ActingAs
 _MOST_DIFFS = 20
 
 
-@mcp_tool_handler(READ, mfa="webftp", host_text=True, waits=True)
+@mcp_tool_handler(READ, mfa="webftp", host_text=True, waits=True, fans_out=True)
 async def compare_remote_file(
     call: Call, hosts: Hosts, path: RemoteFile, **who: Unpack[ActingAs]
 ) -> Result:

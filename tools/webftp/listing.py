@@ -23,7 +23,7 @@ _MOST_BYTES = 64_000
 _LISTED = re.compile(r"(\S{10}) (\S+) (\S+) (\d+) (-?\d{1,11}) (/.*)")
 
 
-@mcp_tool_handler(READ, mfa="webftp", waits=True)
+@mcp_tool_handler(READ, mfa="webftp", waits=True, fans_out=True)
 async def list_remote_files(
     call: Call, hosts: Hosts, path: FileOrGlob, **who: Unpack[ActingAs]
 ) -> Result:

@@ -39,7 +39,7 @@ def _output_limit(hosts: Sequence[Host]) -> int:
     return min(max(_SWEEP_OUTPUT_BYTES // len(hosts), _LEAST_HOST_OUTPUT), MAX_HOST_OUTPUT)
 
 
-@mcp_tool_handler(READ, mfa="webftp", host_text=True, waits=True, everyday=True)
+@mcp_tool_handler(READ, mfa="webftp", host_text=True, waits=True, everyday=True, fans_out=True)
 async def search_remote_files(
     call: Call,
     hosts: Hosts,

@@ -136,6 +136,7 @@ async def _replace(site: Site, path: str, old: bytes, new: bytes, data: Json) ->
     asks=ASKS,
     waits=True,
     everyday=True,
+    fans_out=True,
 )
 async def edit_remote_file(
     call: Call,

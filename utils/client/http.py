@@ -31,7 +31,7 @@ ATTEMPTS = 3
 RATE_LIMITED_ATTEMPTS = 6
 RETRY_WINDOW_S = 30
 FIRST_BACKOFF_S = 0.1
-WARM_UP_AFTER_S = 0.2  # a client's other first requests go ahead of it
+WARM_UP_AFTER_S = 0.3  # a client's first messages go ahead of it
 
 # These are raised before the first byte of a request is written.
 _NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -46,8 +46,17 @@ class AlpaconHTTPClient:
         """Attempts so far: 2xx, 3xx, 4xx, 429, 5xx, not_sent, and no_answer for the rest."""
 
     @cached_property
+    def _pools(self) -> "Pools":
+        return _new_pools()
+
+    @cached_property
     def _transport(self) -> httpx2.AsyncBaseTransport:
-        return self._given_transport or _new_pools()
+        return self._given_transport or self._pools
+
+    def connect_ahead(self, url: str, wanted: int) -> None:
+        """For a call that is about to send this many requests there at once."""
+        if self._transport is not self._given_transport:
+            self._pools.connect_ahead(url, wanted)
 
     async def warm_up(self) -> None:
         """Spare the first request 60 ms of imports and certificates. Nothing is connected."""
@@ -59,13 +68,14 @@ class AlpaconHTTPClient:
 
         await asyncio.sleep(WARM_UP_AFTER_S)
         if not self.is_open and not self._given_transport:
-            vars(self).setdefault("_transport", await asyncio.to_thread(load))
+            vars(self).setdefault("_pools", await asyncio.to_thread(load))
 
     @property
     def is_open(self) -> bool:
         return "_transport" in vars(self)
 
     async def aclose(self) -> None:
+        vars(self).pop("_pools", None)
         if self.is_open:
             await vars(self).pop("_transport").aclose()
 

@@ -14,7 +14,7 @@ import httpcore2
 import httpx2
 
 from utils.client.spares import Spares
-from utils.client.streams import IdleLimit, Stream
+from utils.client.streams import LONGEST_IDLE_S, IdleLimit, Stream
 from utils.errors import ConfigError
 
 MAX_CONNECTIONS = 256
@@ -55,14 +55,23 @@ class Pools(httpx2.AsyncBaseTransport):
         with contextlib.suppress(ConfigError):  # the first request reports it
             _ = self._tls
 
+    def _pool_for(self, url: httpx2.URL) -> "_Pool":
+        key = (url.raw_scheme, url.raw_host, url.port)
+        if key not in self._pools:
+            self._pools[key] = _Pool(url, self._tls if url.raw_scheme == b"https" else None)
+        return self._pools[key]
+
+    def connect_ahead(self, url: str, wanted: int) -> None:
+        self._pool_for(httpx2.URL(url)).connect_ahead(wanted)
+
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
-        scheme, host, port = key = (url.raw_scheme, url.raw_host, url.port)
-        if not (pool := self._pools.get(key)):
-            pool = self._pools[key] = _Pool(url, self._tls if scheme == b"https" else None)
+        pool = self._pool_for(url)
         sent = httpcore2.Request(
             request.method,
-            httpcore2.URL(scheme=scheme, host=host, port=port, target=url.raw_path),
+            httpcore2.URL(
+                scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path
+            ),
             headers=request.headers.raw,
             content=request.stream,
             extensions=request.extensions,
@@ -109,6 +118,11 @@ class _Pool(httpcore2.AsyncNetworkBackend):
                 body = _Body(reply, partial(self._release, connection))
                 return httpx2.Response(reply.status, headers=reply.headers, stream=body)
 
+    def connect_ahead(self, wanted: int) -> None:
+        if self._is_direct:
+            are_fresh = time.monotonic() - self._used_at < LONGEST_IDLE_S
+            self._spares.rush(wanted, len(self._idle) if are_fresh else 0)
+
     async def _take_slot(self, request: httpcore2.Request) -> None:
         if not self._slots.locked():
             await self._slots.acquire()
@@ -131,7 +145,7 @@ class _Pool(httpcore2.AsyncNetworkBackend):
     async def connect_tcp(
         self, host: str, port: int, timeout: float | None = None, *unused: Any, **also_unused: Any
     ) -> httpcore2.AsyncNetworkStream:
-        if spare := self._spares.take():
+        if spare := await self._spares.take():
             return spare.as_handed_over(self._idle_limit)
         return await Stream.connect(host, port, timeout, self._idle_limit)
 

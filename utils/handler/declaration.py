@@ -74,6 +74,7 @@ class Traits(TypedDict, total=False):
     writes_file: bool | Sequence[str]
     host_text: bool
     waits: bool
+    fans_out: bool
     local_files: bool
     hides: Sequence[str]
     reveals: Sequence[str]
@@ -103,6 +104,8 @@ class ToolSpec:
     host_text: bool = False
     """It shows a host's output or files, so a person may confirm `show_secrets`."""
     waits: bool = False
+    fans_out: bool = False
+    """It sends many requests at once, so connections are opened beside its first look-up."""
     local_files: bool = False
     """Useless without this machine's files, so not listed in remote mode."""
     hides: Sequence[str] = ()

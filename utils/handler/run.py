@@ -33,6 +33,9 @@ from utils.shaping.envelope import Listing, Reply, shape
 from utils.shaping.result import Result, pending
 from utils.shaping.values import Json
 
+_CONNECTIONS_TO_FAN_OUT = 16
+_CONNECTIONS_TO_WAIT = 3  # the push channel's requests go beside the call's own
+
 
 def find_tool(session: Session, name: str) -> ToolSpec:
     tools = session.view.reachable
@@ -110,6 +113,9 @@ class _Attempt:
     async def _run_bound(self, call: Call, own: Json) -> Any:
         if self.spec.runs_command is True:
             self.session.runtime.journal.open_ahead()
+        if self.spec.fans_out or self.spec.waits:
+            wanted = _CONNECTIONS_TO_FAN_OUT if self.spec.fans_out else _CONNECTIONS_TO_WAIT
+            call.api.http.connect_ahead(call.api.target.url, wanted)
         async with call.held:
             own = await look_up(call, self.spec.own_parameters, own)
             await self._ask(call, own, call.arguments.get("show_secrets", False))

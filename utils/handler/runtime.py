@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, Protocol, TypeVar
 
 import anyio
@@ -53,6 +53,12 @@ class Runtime:
         self._background: dict[asyncio.Task[Any], bool] = {}
         self.calls: set[asyncio.Task[Any]] = set()
         self._started = time.monotonic()
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, server: object) -> AsyncIterator[None]:
+        self.spawn(self.http.warm_up(), essential=False)
+        async with contextlib.aclosing(self):
+            yield
 
     def spawn(self, work: Coroutine[Any, Any, T], *, essential: bool = True) -> asyncio.Task[T]:
         """Work that outlives a cancelled call. A shutdown waits a little if it is essential."""

@@ -1,7 +1,5 @@
 """The surface on the MCP SDK's own server, for stdio. See docs/adr/0002 for why not fastmcp."""
 
-import contextlib
-from collections.abc import AsyncIterator
 from functools import partial
 
 from mcp import types
@@ -31,7 +29,6 @@ def sdk_server(session: Session, receipts: Receipts | None = None) -> Server[Non
 
     async def list_tools(_: Context, page: Page) -> types.ListToolsResult:
         surface.refuse_cursor(page.cursor if page else None)
-        session.runtime.spawn(session.runtime.http.warm_up(), essential=False)
         return types.ListToolsResult(tools=[*map(surface.published, view.listed.values())])
 
     async def call_tool(
@@ -71,16 +68,11 @@ def sdk_server(session: Session, receipts: Receipts | None = None) -> Server[Non
         found = await complete(session, params.argument, params.context)
         return types.CompleteResult(completion=found)
 
-    @contextlib.asynccontextmanager
-    async def lifespan(_: Server[None]) -> AsyncIterator[None]:
-        async with contextlib.aclosing(session.runtime):
-            yield
-
     server = Server(
         SERVER_NAME,
         version=VERSION,
         instructions=instructions_for(view, session.runtime.settings.demo),
-        lifespan=lifespan,
+        lifespan=session.runtime.lifespan,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_resources=list_resources,
