@@ -1,5 +1,6 @@
 """A repeated command, on two replicas that share PostgreSQL."""
 
+import asyncio
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -84,12 +85,32 @@ async def test_an_answer_for_a_client_that_has_just_left_gets_no_receipt():
         await send({"type": "http.response.body", "body": b'{"result":{}}'})
 
     async def receive():
-        return {"type": arriving.pop(0)}
+        return {"type": arriving.pop(0)} if arriving else await asyncio.Future()
+
+    async def send(message):
+        if b"result" in message.get("body", b""):  # the close shows a turn later, as in uvicorn
+            asyncio.get_running_loop().call_soon(arriving.append, "http.disconnect")
+
+    arriving = ["http.request"]
+    await bounded(app, 100)({"type": "http"}, receive, send)
+    assert not receipts
+
+
+@pytest.mark.anyio
+async def test_a_call_that_ends_after_its_response_gets_no_receipt():
+    receipts = []
+
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200})
+        await send({"type": "http.response.body"})  # as for a request that was given up
+        scope[RECEIPT].expect(lambda: receipts.append("delivered"))
+
+    async def receive():
+        return {"type": "http.request"}
 
     async def send(message):
         pass
 
-    arriving = ["http.request", "http.disconnect"]
     await bounded(app, 100)({"type": "http"}, receive, send)
     assert not receipts
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+import anyio
 import uvicorn
 from sse_starlette.sse import AppStatus
 from starlette.requests import Request
@@ -34,7 +35,8 @@ class Receipt:
     def __init__(self, request: Request, send: Send) -> None:
         self._request, self._send = request, send
         self._callback: Callable[[], None] | None = None
-        self._is_complete = self._is_closed = False
+        self._is_closed = False
+        self._answers_elsewhere = False  # as with SSE, where it goes out on another connection
         self._on_hang_up: Callable[[], None] | None = None
 
     @property
@@ -42,29 +44,36 @@ class Receipt:
         return self._callback is not None
 
     def expect(self, callback: Callable[[], None]) -> None:
-        if self._is_complete:  # as with SSE, where the answer goes out on another connection
+        if self._answers_elsewhere:
             callback()
         elif not self._is_closed:
             self._callback = callback
 
     def on_hang_up(self, callback: Callable[[], None]) -> None:
-        """For when the request ends with its response unfinished."""
+        """For when the request is over, so that no answer can go out any more."""
         self._on_hang_up = callback
         if self._is_closed:
             self.close()
 
     async def send(self, message: Message) -> None:
-        callback = None
-        if message["type"] == "http.response.body":
-            body = message.get("body", b"")
-            if self._callback and b'"result":' in body:  # not progress or a ping
-                callback, self._callback = self._callback, None
-            self._is_complete = not message.get("more_body")
-        if callback and await self._request.is_disconnected():
-            callback = None
-        await self._send(message)
-        if callback:
-            callback()
+        if message["type"] == "http.response.start":
+            self._answers_elsewhere = message["status"] == 202
+        if self._callback and b'"result":' in message.get("body", b""):  # not progress or a ping
+            callback, self._callback = self._callback, None
+            await self._send_answer(message, callback)
+        else:
+            await self._send(message)
+
+    async def _send_answer(self, message: Message, callback: Callable[[], None]) -> None:
+        # uvicorn drops a write to a closed connection silently, and learns of the close a turn of
+        # the loop later. So the response stays open for that turn, and is asked about afterwards.
+        await self._send({**message, "more_body": True})
+        with anyio.CancelScope(shield=True):
+            await asyncio.sleep(0)
+            if not await self._request.is_disconnected():
+                callback()
+        if not message.get("more_body"):
+            await self._send({"type": "http.response.body"})
 
     async def until_disconnected(self) -> None:
         while (await self._request.receive())["type"] != "http.disconnect":
@@ -72,7 +81,7 @@ class Receipt:
 
     def close(self) -> None:
         self._is_closed, self._callback = True, None
-        if self._on_hang_up and not self._is_complete:
+        if self._on_hang_up and not self._answers_elsewhere:
             self._on_hang_up()
 
 
