@@ -115,7 +115,7 @@ async def set_the_stage(sim, gateway, tool):
         sim.world.host(WEB).record["alert_rules"] = list(sim.world.tables["metrics/alert-rules"])
     ids = {"policy_id": "p1"}
     if tool == "state_command_purpose":
-        ids["command_id"] = (await gateway.run("systemctl restart x"))["command_id"]
+        ids["command_id"] = (await gateway.run("systemctl restart x", again=True))["command_id"]
     elif "command" in tool or "fleet" in tool or "timeline" in tool:
         run = await gateway.call(
             "execute_command_multi_server", server_ids=[WEB], command="hostname", again=True
