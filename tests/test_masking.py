@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import random
+import re
 import string
 import textwrap
 
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import WEB
+from tests.support import ROOT, WEB
 from utils.serving.trace import Trace
 from utils.shaping.clean import MASK, PIECE_CHARS, Cleaner, Exposure
 
@@ -324,3 +325,9 @@ def test_a_trace_masks_env_values_in_later_results(tmp_path, wrapped):
 async def test_a_commands_output_reaches_the_model_masked(gateway):
     result = await gateway.call("execute_command", server_id=WEB, command=f"echo got {JWT}")
     assert f"got {MASK}" in str(result) and JWT not in str(result)
+
+
+def test_no_rule_repeats_a_group_possessively():
+    """Python 3.11.2, which Debian 12 ships, gets that wrong, and would leave part of a key."""
+    sources = [path.read_text() for path in (ROOT / "utils/shaping").rglob("*.py")]
+    assert sources and not re.findall(r".*\)(?:[*+?]|\{[\d,]+\})\+.*", "\n".join(sources))

@@ -19,7 +19,7 @@ PIECE_CHARS = 2**16
 _REST_S = 0.001
 # Most strings of a result are ids, times, addresses or short names, and no form fits in those.
 _is_inert = re.compile(r"[0-9a-f:.TZ+-]*+\Z|[\w.-]{0,13}+\Z", re.ASCII).match
-_SHELL_WORD = r"[\w+/=.,:@%^~!*#-]++(?:\$[\w./=,+]++)*+|(?:\$[\w./=,+]++){3,}+"
+_SHELL_WORD = r"[\w+/=.,:@%^~!*#-]++(?>(?:\$[\w./=,+]++)*)|(?>(?:\$[\w./=,+]++){3,})"
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
 

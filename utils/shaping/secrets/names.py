@@ -68,7 +68,7 @@ def is_secret(name: str, secrecy: Secrecy, value: str) -> bool:
         return False
     if compiled(_FILE).match(value) or (name.endswith("pwd") and value.startswith("/")):
         return False
-    if name.endswith("key") and compiled(r"[A-Z]++(?:_[A-Z]++)++$").match(value):  # a macro
+    if name.endswith("key") and compiled(r"[A-Z]++(?>(?:_[A-Z]++)+)$").match(value):  # a macro
         return False
     if secrecy is Secrecy.IF_RANDOM:
         return _looks_generated(name, value)
@@ -80,7 +80,7 @@ def is_secret(name: str, secrecy: Secrecy, value: str) -> bool:
 def is_words(value: str) -> bool:
     """Whether it reads as prose or as a name in a program."""
     words = r"[(`'\"]?(?:[A-Z]?[a-z]{1,15}+|[A-Z]{1,15}+)(?:[ _.,:;'\"()/-]++|$)"
-    return compiled(f"(?:{words})++$").match(value) is not None
+    return compiled(f"(?>(?:{words})+)$").match(value) is not None
 
 
 def _looks_generated(name: str, value: str) -> bool:

@@ -21,14 +21,14 @@ _MARKER = (
     rf"|(?<![A-Za-z0-9/])(?={_BODY_START}|{_ENCODED_BEGIN}(?:{_ENCODED_LABEL}))"
     rf"|(?P<encoded_other>{_ENCODED_BEGIN})(?!{_ENCODED_LABEL})"
 )
-_LINE = r"(?:[^\n\\]++|\\++(?![nr]))*+(?:\n|(?:\\++[nr]){1,2}|\Z)"
+_LINE = r"(?>(?:[^\n\\]++|\\++(?![nr]))*)(?:\n|(?:\\++[nr]){1,2}|\Z)"
 # A "+" that begins a line may be a diff's. Spaces join the lines of a key echoed without quotes.
 _FULL_LINE = (
     r"(?m)(?:(?<![A-Za-z0-9+/])(?!^\+)|(?<=^\+)|(?<=\\[nr]))(?<!\\)"
-    r"(?=[a-z0-9+/]{0,64}[A-Z])(?:[A-Za-z0-9+/]|\\/){40,}+=*+"
-    r"(?: [A-Za-z0-9+/]{40,}+=*+)*+(?: [A-Za-z0-9+/]++=*+(?= ?\Z))?"
+    r"(?=[a-z0-9+/]{0,64}[A-Z])(?>(?:[A-Za-z0-9+/]|\\/){40,})=*+"
+    r"(?>(?: [A-Za-z0-9+/]{40,}+=*+)*)(?: [A-Za-z0-9+/]++=*+(?= ?\Z))?"
 )
-_SHORT_LINE = r"(=?[A-Za-z0-9/][A-Za-z0-9+/]*+=*+)(?:[\s\"',;+$]|\\++[nr]?)*+\Z"
+_SHORT_LINE = r"(=?[A-Za-z0-9/][A-Za-z0-9+/]*+=*+)(?>(?:[\s\"',;+$]|\\++[nr]?)*)\Z"
 _LINE_PREFIX = r"(?:\S{0,200}[:-])?[\s\d]{0,12}?[\s+<>#\"'|-]*+"
 _LOG_PREFIX = r"(?:.{0,200}[:\]](?<!gateway\]) )??"
 _MOST_OTHER_LINES = 5  # headers, blank lines, a diff's hunk line, a note that text was cut

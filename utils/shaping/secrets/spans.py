@@ -20,6 +20,7 @@ _STAND_IN = r"""(?x)
 
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
+    """Repeat a group inside an atomic one: Python 3.11.2 misplaces a possessive group's end."""
     return re.compile(pattern, re.ASCII)
 
 
