@@ -5,6 +5,7 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from tests.remote.cluster import Cluster, User
@@ -47,7 +48,9 @@ def send_and_hang_up(sim, request):
 
 @pytest.mark.parametrize("client", ["no session", "session", "progress", "new era"])
 @pytest.mark.parametrize("same_replica", [False, True])
-def test_a_command_whose_stream_broke_is_joined_once(sim, cluster, user, client, same_replica):
+def test_a_command_whose_stream_broke_is_joined_once(
+    sim, cluster, postgres_url, user, client, same_replica
+):
     command = user.sign_in().command(sim, "sleep 600; echo once") | {"timeout": 300}
     if client == "session":
         user.initialize()
@@ -70,7 +73,10 @@ def test_a_command_whose_stream_broke_is_joined_once(sim, cluster, user, client,
 
     again = user.call(RUN, **command)
     assert again["joined"] and again["data"]["result"] == "once\n" and len(sim.world.runs) == 1
-    settle(cluster)
+    with psycopg.connect(postgres_url, autocommit=True) as journal:  # the record follows the answer
+        eventually(
+            lambda: journal.execute("SELECT 1 FROM runs WHERE delivery = 'final'").fetchone()
+        )
     assert "joined" not in user.call(RUN, **command | {"timeout": 0}) and len(sim.world.runs) == 2
 
 
