@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx2
 
 from benchmarks import bystander
-from benchmarks.drivers import listening, pinned
+from benchmarks.drivers import listening, peak_mb_of, pinned
 from benchmarks.parts import Setup
 from simulator.server import Simulator
 from simulator.tenant import CLIENT_ID, NAMESPACE, REGION, WORKSPACE
@@ -110,10 +110,6 @@ def plant_log(sim: Simulator) -> None:
     sim.world.host(WEB).files[LOG] = Path("large.log").absolute()
 
 
-def peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
-
-
 def p99(times: list[float]) -> float:
     return statistics.quantiles(times, n=100, method="inclusive")[-1]
 
@@ -190,7 +186,7 @@ async def main(setup: Setup) -> bool:
         threading.Timer(outage_s, sim.faults.planned.clear).start()
         flood = [partial(outcome_of, flooder, "read_remote_file", **large)] * LARGE_READS
         watch(f"{LARGE_READS} reads of {LOG_MIB} MiB, Auth0 down", outage_s, *flood)
-        peak = max(peak_mib(replica.pid) for replica in replicas)
+        peak = max(peak_mb_of(replica.pid) for replica in replicas)
 
         with repeating([worker.step for worker in workers]) as at_the_kill:
             time.sleep(2)

@@ -11,6 +11,7 @@ import httpx2
 import pytest
 import trustme
 
+from tests.support import until
 from tests.test_sockets import OK, listening
 from utils.client import pools, spares, streams
 from utils.client.http import AlpaconHTTPClient
@@ -72,12 +73,6 @@ def pause(monkeypatch):
 async def write(http, port, scheme="http"):
     url = f"{scheme}://127.0.0.1:{port}/"
     return await http.exchange(lambda: httpx2.Request("POST", url), read_json, repeatable=False)
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.005)
 
 
 async def relay(reader, writer, port):
